@@ -1,0 +1,34 @@
+"""Train teams of robots in MuJoCo, and put one controller on each robot."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from marl_robots.api import evaluate, export_team, make, parallel_env, play, resume, train
+    from marl_robots.core.errors import UserError
+    from marl_robots.teams import load_team
+
+__version__ = "0.1.0"
+__all__ = [
+    "UserError",
+    "evaluate",
+    "export_team",
+    "load_team",
+    "make",
+    "parallel_env",
+    "play",
+    "resume",
+    "train",
+]
+_HOMES = {"UserError": "core.errors", "load_team": "teams"}
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, so that `--help` is quick and a robot needs neither torch nor MuJoCo.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,30 @@
+"""Writes that either happen whole or not at all."""
+
+import os
+import re
+from pathlib import Path
+
+from marl_robots.core.errors import UserError
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def require_unused(folder: Path, remedy: str) -> None:
+    """Refuse a destination that already holds something."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} already exists, and is never overwritten. {remedy}")
+
+
+def slug(name: str) -> str:
+    """A user's name for something, made safe to be a file's."""
+    return re.sub(r"[^\w-]+", "_", name)[:80].lstrip("-") or "_"

@@ -1,0 +1,64 @@
+"""Checked construction of settings dataclasses from tables that users write."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+
+from marl_robots.core.errors import UserError, unknown_name
+
+T = TypeVar("T")
+
+
+def _refuse_bool(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_refuse_bool)]
+Count = Annotated[Whole, Field(ge=1)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
+Finite = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_refuse_bool)]
+Positive = Annotated[Finite, Field(gt=0)]
+NonNegative = Annotated[Finite, Field(ge=0)]
+Fraction = Annotated[Finite, Field(ge=0, le=1)]
+
+
+def parse(kind: type[T], table: Mapping[str, Any], section: str) -> T:
+    """Build the dataclass `kind` from `table`, which the user knows as `section`."""
+    names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
+    for name in table:
+        if name not in names:
+            raise unknown_name(f"{section} setting", name, names)
+    return check(kind, dict(table), section)
+
+
+def check(kind: Any, value: object, name: str) -> Any:
+    """Return `value` as the type `kind`, or say what is wrong with the setting `name`."""
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as invalid:
+        problems = invalid.errors()
+        first = problems[0]
+        if isinstance(cause := first.get("ctx", {}).get("error"), UserError):
+            raise cause from None
+        place = first["loc"][:1] if isinstance(value, Mapping) else ()
+        setting = ".".join(map(str, (name, *place)))
+        if first["type"] == "missing" and len(first["loc"]) == 1:
+            raise UserError(f"The setting {setting} is required. Add it.") from None
+        reasons = dict.fromkeys(
+            problem["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
+            for problem in problems
+            if problem["loc"][: len(place)] == place
+        )
+        raise UserError(
+            f"Bad value {first['input']!r} for {setting}: {', or '.join(reasons)}."
+        ) from None
+
+
+def to_table(settings: Any) -> dict[str, Any]:
+    """The inverse of `parse`. Settings that are None are left out, as TOML has no null."""
+    table = dataclasses.asdict(settings)
+    return {name: value for name, value in table.items() if value is not None}

@@ -1,0 +1,153 @@
+"""What each agent reads and drives, by name: shared by simulator, learner and robot."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from marl_robots.core.errors import UserError
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One scalar reading."""
+
+    name: str
+    unit: str = ""
+    frame: str = ""
+
+
+@dataclass(frozen=True)
+class Command:
+    """One scalar output and its limits."""
+
+    name: str
+    low: float
+    high: float
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class AgentSpec:
+    name: str
+    inputs: tuple[Channel, ...]
+    outputs: tuple[Command, ...]
+
+
+@dataclass(frozen=True)
+class Group:
+    """Agents with as many inputs and outputs as each other, held as one tensor."""
+
+    name: str
+    agents: tuple[AgentSpec, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.agents)
+
+    @property
+    def num_inputs(self) -> int:
+        return len(self.agents[0].inputs)
+
+    @property
+    def num_outputs(self) -> int:
+        return len(self.agents[0].outputs)
+
+    @cached_property
+    def limits(self) -> list[list[list[float]]]:
+        """The commands' lower and upper limits, shape (2, agent, output)."""
+        return [
+            [[getattr(command, side) for command in agent.outputs] for agent in self.agents]
+            for side in ("low", "high")
+        ]
+
+
+@dataclass(frozen=True)
+class TeamSpec:
+    """All agents of a task, and the privileged state that only critics see.
+
+    Flat observations hold the agents' inputs in `grouped_agents` order, then the state.
+    Flat actions hold the agents' outputs in that same order.
+    """
+
+    agents: tuple[AgentSpec, ...]
+    state: tuple[Channel, ...]
+    shared_reward: bool = True
+
+    @cached_property
+    def groups(self) -> tuple[Group, ...]:
+        alike: dict[tuple[int, int], list[AgentSpec]] = {}
+        for agent in self.agents:
+            alike.setdefault((len(agent.inputs), len(agent.outputs)), []).append(agent)
+        return tuple(Group(f"group_{i}", tuple(each)) for i, each in enumerate(alike.values()))
+
+    @cached_property
+    def grouped_agents(self) -> tuple[AgentSpec, ...]:
+        return tuple(agent for group in self.groups for agent in group.agents)
+
+    @cached_property
+    def channels(self) -> tuple[Channel, ...]:
+        """The columns of a flat observation."""
+        return (*(c for agent in self.grouped_agents for c in agent.inputs), *self.state)
+
+    @cached_property
+    def commands(self) -> tuple[Command, ...]:
+        """The columns of a flat action."""
+        return tuple(command for agent in self.grouped_agents for command in agent.outputs)
+
+    @cached_property
+    def agent_inputs(self) -> dict[str, slice]:
+        return _consecutive({agent.name: len(agent.inputs) for agent in self.grouped_agents})
+
+    @cached_property
+    def agent_outputs(self) -> dict[str, slice]:
+        return _consecutive({agent.name: len(agent.outputs) for agent in self.grouped_agents})
+
+    @cached_property
+    def group_inputs(self) -> dict[str, slice]:
+        return _consecutive({group.name: group.size * group.num_inputs for group in self.groups})
+
+    @cached_property
+    def state_columns(self) -> slice:
+        return slice(len(self.channels) - len(self.state), len(self.channels))
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_dict(stored: Mapping[str, Any]) -> "TeamSpec":
+        agents = tuple(
+            AgentSpec(
+                agent["name"],
+                tuple(Channel(**channel) for channel in agent["inputs"]),
+                tuple(Command(**command) for command in agent["outputs"]),
+            )
+            for agent in stored["agents"]
+        )
+        state = tuple(Channel(**channel) for channel in stored["state"])
+        return TeamSpec(agents, state, stored["shared_reward"])
+
+    def check_fits(self, task: "TeamSpec") -> None:
+        """Refuse to run a team with this spec on a task whose agents differ."""
+        mine, theirs = ([agent.name for agent in spec.agents] for spec in (self, task))
+        if mine != theirs:
+            raise UserError(
+                f"The team has {len(mine)} agents ({', '.join(mine)}) but the task has "
+                f"{len(theirs)} ({', '.join(theirs)}). Use the task that the team was trained on."
+            )
+        for ours, other in zip(self.agents, task.agents, strict=True):
+            for side in ("inputs", "outputs"):
+                trained, given = ([c.name for c in getattr(a, side)] for a in (ours, other))
+                if trained != given:
+                    raise UserError(
+                        f"{ours.name} was trained with the {side} {', '.join(trained)}, but the "
+                        f"task has {', '.join(given)}. Use the task that the team was trained on."
+                    )
+
+
+def _consecutive(widths: Mapping[str, int]) -> dict[str, slice]:
+    columns, start = {}, 0
+    for name, width in widths.items():
+        columns[name] = slice(start, start + width)
+        start += width
+    return columns

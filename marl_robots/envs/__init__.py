@@ -1,0 +1,1 @@
+"""The batched environment, and PettingZoo in both directions."""

@@ -1,0 +1,92 @@
+"""The batched environment: many worlds of a scenario, restarting as they end."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from marl_robots.core.errors import UserError
+from marl_robots.core.seeds import generator_for
+from marl_robots.core.step import Actions, Observation, Step, flatten_actions
+from marl_robots.envs.simulation import Simulation
+from marl_robots.scenarios.base import Scenario
+
+
+class BatchedEnv:
+    """Implements `VecEnv`. Every tensor that it returns is new, and stays valid."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        rewards: Mapping[str, float],
+        num_envs: int,
+        seed: int,
+        threads: int | None = None,
+    ) -> None:
+        self.simulation = Simulation(scenario, rewards, num_envs, threads)
+        self.spec = scenario.spec
+        self.num_envs = num_envs
+        self.term_names = self.simulation.term_names
+        self._limit = scenario.max_episode_steps
+        self._starts = generator_for(seed, "starts")
+        self._random_actions = generator_for(seed, "random actions")
+        self._elapsed = torch.zeros(num_envs, dtype=torch.int64)
+        self._started = False
+
+    def reset(self, seed: int | None = None) -> Observation:
+        if seed is not None:
+            self._starts = generator_for(seed, "starts")
+        self.simulation.restart(torch.ones(self.num_envs, dtype=torch.bool), self._starts)
+        self._elapsed.zero_()
+        self._started = True
+        return self._observe()
+
+    def stagger(self) -> None:
+        self._elapsed.random_(self._limit, generator=self._starts)
+
+    def step(self, actions: Actions) -> Step:
+        if not self._started:
+            raise UserError("Call reset() before step().")
+        result = self.simulation.advance(flatten_actions(self.spec, self.num_envs, actions))
+        self._elapsed += 1
+        ended = self._elapsed >= self._limit
+        terminated = torch.zeros_like(ended) if result.terminated is None else result.terminated
+        diverged = torch.zeros_like(ended) if result.diverged is None else result.diverged
+        ended |= terminated | diverged
+
+        last = following = self._observe()
+        if ended.any():
+            self.simulation.restart(ended, self._starts)
+            self._elapsed.masked_fill_(ended, 0)
+            following = self._observe()
+        if result.diverged is not None:
+            last.flat[diverged] = following.flat[diverged]
+        terms = result.terms.float()
+        reward = terms.sum(dim=1, keepdim=True).expand(-1, len(self.spec.agents))
+        return Step(following, last, reward, terminated, ended & ~terminated, diverged, terms)
+
+    def random_actions(self) -> Actions:
+        """Uniform within each command's limits."""
+        actions = {}
+        for group in self.spec.groups:
+            low, high = torch.tensor(group.limits)
+            share = torch.rand((self.num_envs, *low.shape), generator=self._random_actions)
+            actions[group.name] = torch.lerp(low, high, share)
+        return actions
+
+    def _observe(self) -> Observation:
+        return Observation(self.spec, self.simulation.read().float())
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "physics": self.simulation.physics.state_dict(),
+            "elapsed": self._elapsed.clone(),
+            "starts": self._starts.get_state(),
+        }
+
+    def load_state_dict(self, stored: Mapping[str, Any]) -> Observation:
+        self.simulation.physics.load_state_dict(stored["physics"])
+        self._elapsed.copy_(stored["elapsed"])
+        self._starts.set_state(stored["starts"])
+        self._started = True
+        return self._observe()

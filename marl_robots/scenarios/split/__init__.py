@@ -1,0 +1,1 @@
+"""One robot whose joints are shared out among several agents."""
