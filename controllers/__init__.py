@@ -1,0 +1,1 @@
+"""The shipped teams, installed as `marl_robots._controllers`."""

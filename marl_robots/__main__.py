@@ -1,0 +1,3 @@
+from marl_robots.cli.main import main
+
+main()

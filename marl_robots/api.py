@@ -1,0 +1,190 @@
+"""The Python calls. The command line is a thin layer over these."""
+
+import functools
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
+
+from marl_robots.core.errors import UserError
+from marl_robots.core.settings import Count, Positive, Seed, Whole, check
+from marl_robots.envs.batched import BatchedEnv
+from marl_robots.envs.simulation import check_device
+from marl_robots.envs.to_pettingzoo import ScenarioParallelEnv
+from marl_robots.evaluation.episodes import Score, score
+from marl_robots.evaluation.reference import reference_worlds
+from marl_robots.tasks.files import override
+from marl_robots.tasks.task import Task, TaskSource, task_tables
+from marl_robots.training.launch import resume_run, start_run
+from marl_robots.training.plan import Plan
+from marl_robots.training.run_folder import Checkpoint, Run
+
+if TYPE_CHECKING:
+    from marl_robots.teams import Team, TeamSource
+
+Table = Mapping[str, Any] | None
+VIDEO_SECONDS = 10.0
+
+
+def make(
+    task: str | Path,
+    num_envs: int = 512,
+    seed: int = 0,
+    device: str = "cpu",
+    *,
+    backend: str | None = None,
+    threads: int | None = None,
+    rewards: Table = None,
+    **env: Any,
+) -> BatchedEnv:
+    """Many worlds of a task, as torch tensors. Other keywords change its `[env]` table."""
+    check_device(device, backend)
+    loaded = Task.load(task, _given(env=env, rewards=rewards))
+    return BatchedEnv(
+        loaded.scenario,
+        loaded.rewards,
+        check(Count, num_envs, "num_envs"),
+        check(Seed, seed, "seed"),
+        check(Count | None, threads, "threads"),
+    )
+
+
+def parallel_env(
+    task: str | Path,
+    *,
+    render_mode: str | None = None,
+    backend: str | None = None,
+    rewards: Table = None,
+    **env: Any,
+) -> ScenarioParallelEnv:
+    """One world of a task, as a PettingZoo ParallelEnv. Other keywords change its `[env]` table."""
+    check_device("cpu", backend)
+    loaded = Task.load(task, _given(env=env, rewards=rewards))
+    return ScenarioParallelEnv(loaded.scenario, loaded.rewards, render_mode)
+
+
+def train(
+    task: TaskSource,
+    algo: str | None = None,
+    *,
+    steps: int | None = None,
+    minutes: float | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    out: str | Path | None = None,
+    env: Table = None,
+    rewards: Table = None,
+    learner: Table = None,
+    train: Table = None,
+    progress: bool = True,
+    began: float | None = None,
+) -> Run:
+    """Train a team on a task, or on a function that makes a PettingZoo ParallelEnv.
+
+    `env`, `rewards`, `learner` and `train` change the task file's tables of those names.
+    `minutes` count from `began`, a `time.monotonic()`, which by default is now.
+    Ctrl-C saves the run, and then raises `KeyboardInterrupt`.
+    """
+    began = time.monotonic() if began is None else began
+    train = {**(train or {}), **_given(steps=steps, minutes=minutes, seed=seed, device=device)}
+    changes = _given(algo=algo, env=env, rewards=rewards, learner=learner, train=train)
+    plan = Plan.from_tables(task_tables(task, changes), task)
+    return start_run(plan, None if out is None else Path(out).expanduser(), began, progress)
+
+
+def resume(
+    run: "TeamSource",
+    *,
+    steps: int | None = None,
+    minutes: float | None = None,
+    task: TaskSource | None = None,
+    progress: bool = True,
+    began: float | None = None,
+) -> Run:
+    """Go on from a run's latest checkpoint. `steps` or `minutes` sets a new total budget.
+
+    A run on a ParallelEnv needs that factory again, as `task`.
+    """
+    began = time.monotonic() if began is None else began
+    if task is not None and not callable(task):
+        raise UserError(
+            "A run goes on with its own task. Pass task= only for a ParallelEnv factory."
+        )
+    budget = _given(steps=steps, minutes=minutes)
+    return resume_run(Run.open(Path(run).expanduser()), budget, task, began, progress)
+
+
+def evaluate(
+    team: "TeamSource | Team",
+    episodes: int = 32,
+    seed: int = 0,
+    *,
+    reference: bool = False,
+    checkpoint: Checkpoint | None = None,
+    task: TaskSource | None = None,
+    env: Table = None,
+    rewards: Table = None,
+) -> Score:
+    """Score a team with deterministic actions, on its own task unless `task` names another.
+
+    With `reference`, the episodes are played in Gymnasium-Robotics' own environment.
+    """
+    loaded, played = _team_and_task(team, checkpoint, task, _given(env=env, rewards=rewards))
+    make_env = functools.partial(reference_worlds, played.scenario) if reference else played.batched
+    return score(
+        loaded.policy, make_env, check(Count, episodes, "episodes"), check(Seed, seed, "seed")
+    )
+
+
+def play(
+    team: "TeamSource | Team",
+    video: str | Path | None = None,
+    *,
+    seconds: float | None = None,
+    seed: int = 0,
+    width: int = 640,
+    checkpoint: Checkpoint | None = None,
+    task: TaskSource | None = None,
+    env: Table = None,
+    rewards: Table = None,
+) -> None:
+    """Show a team in MuJoCo's viewer, or write an .mp4 or .gif `video`."""
+    from marl_robots.evaluation.playback import record, show
+
+    loaded, played = _team_and_task(team, checkpoint, task, _given(env=env, rewards=rewards))
+    seconds = check(Positive | None, seconds, "seconds")
+    width = check(Annotated[Whole, Field(ge=128, le=3840)], width, "width")
+    world = BatchedEnv(played.scenario, played.rewards, 1, check(Seed, seed, "seed"))
+    if video is None:
+        show(loaded.policy, world, seconds)
+    else:
+        record(loaded.policy, world, Path(video).expanduser(), seconds or VIDEO_SECONDS, width)
+
+
+def export_team(
+    run: "TeamSource", out: str | Path, *, checkpoint: Checkpoint | None = None
+) -> list[Path]:
+    """Write a bundle with one verified ONNX controller per agent, and return those files."""
+    from marl_robots.export.bundle import export_run
+
+    return export_run(Run.open(Path(run).expanduser()), Path(out).expanduser(), checkpoint)
+
+
+def _team_and_task(
+    team: "TeamSource | Team",
+    checkpoint: Checkpoint | None,
+    task: TaskSource | None,
+    changes: Mapping[str, Any],
+) -> tuple["Team", Task]:
+    from marl_robots.teams import Team, load_team
+
+    loaded = team if isinstance(team, Team) else load_team(team, checkpoint)
+    if task is not None:
+        return loaded, Task.load(task, changes)
+    return loaded, Task.from_tables(override(loaded.tables, changes))
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

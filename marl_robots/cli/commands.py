@@ -1,0 +1,207 @@
+"""One dataclass for each command. Their docstrings are the help text.
+
+Nothing heavy is imported until a command runs, so that `--help` is quick.
+"""
+
+import dataclasses
+import json
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+from tyro.conf import Positional, arg
+
+import marl_robots as mr
+from marl_robots.cli.describe import info_lines, list_lines
+
+if TYPE_CHECKING:
+    from marl_robots.training.run_folder import Run
+
+Overrides = Mapping[str, Any]
+TaskName = Annotated[Positional[str], arg(metavar="TASK", help="A shipped name, or a TOML file.")]
+TeamName = Annotated[
+    Positional[str], arg(metavar="TEAM", help="A run folder, a bundle or a shipped controller.")
+]
+RunPath = Annotated[Positional[Path], arg(metavar="RUN", help="A folder that `train` made.")]
+Algo = Annotated[
+    str | None, arg(metavar="NAME", help="ippo, mappo or happo.", help_behavior_hint="")
+]
+WhichCheckpoint = Annotated[
+    Literal["best", "latest"] | None,
+    arg(metavar="best|latest", help="Which of a run's.", help_behavior_hint="(default: best)"),
+]
+OtherTask = Annotated[
+    str | None,
+    arg(metavar="TASK", help="Play on another task with the same agents.", help_behavior_hint=""),
+]
+
+
+def optional(metavar: str) -> Any:
+    return arg(metavar=metavar, help_behavior_hint="")
+
+
+@dataclass(frozen=True)
+class Command:
+    SECTIONS: ClassVar[tuple[str, ...]] = ()
+    """The tables that options such as --env.agent_obsk may change."""
+
+    def execute(self, overrides: Overrides, began: float) -> None:
+        raise NotImplementedError
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+@dataclass(frozen=True)
+class List(Command):
+    """List the shipped tasks and teams."""
+
+    def execute(self, overrides: Overrides, began: float) -> None:
+        print(*list_lines(), sep="\n")
+
+
+@dataclass(frozen=True)
+class Info(Command):
+    """Show what each agent of a task sees and drives, and all of its settings."""
+
+    task: TaskName
+    algo: Algo = None
+
+    SECTIONS = ("env", "rewards", "learner", "train")
+
+    def execute(self, overrides: Overrides, began: float) -> None:
+        from marl_robots.tasks.task import task_tables
+        from marl_robots.training.plan import Plan
+
+        changes = {**overrides, **({"algo": self.algo} if self.algo else {})}
+        print(*info_lines(Plan.from_tables(task_tables(self.task, changes))), sep="\n")
+
+
+@dataclass(frozen=True)
+class Train(Command):
+    """Train a team.
+
+    Change any setting that `info` shows with an option such as --learner.gamma 0.99,
+    --env.agent_obsk 2, --rewards.control -0.2 or --train.threads 4.
+    """
+
+    task: TaskName
+    algo: Algo = None
+    steps: Annotated[int | None, optional("N")] = None
+    """A budget of environment steps. The result repeats exactly."""
+    minutes: Annotated[float | None, optional("M")] = None
+    """A budget of wall-clock time for the whole command. The default is the task's."""
+    seed: Annotated[int | None, optional("S")] = None
+    """The default is the task's, or 0."""
+    device: Annotated[str | None, optional("cpu")] = None
+    """Where to run."""
+    out: Annotated[Path | None, optional("DIR")] = None
+    """The run folder. The default is a new one under runs/."""
+
+    SECTIONS = Info.SECTIONS
+
+    def execute(self, overrides: Overrides, began: float) -> None:
+        _report(mr.train(**self.options, **overrides, began=began))
+
+
+@dataclass(frozen=True)
+class Resume(Command):
+    """Go on with a run from its latest checkpoint."""
+
+    run: RunPath
+    steps: Annotated[int | None, optional("N")] = None
+    """A new total, with the steps already taken."""
+    minutes: Annotated[float | None, optional("M")] = None
+    """A new total, with the time already taken."""
+
+    def execute(self, overrides: Overrides, began: float) -> None:
+        _report(mr.resume(**self.options, began=began))
+
+
+def _report(run: "Run") -> None:
+    summary, folder = run.summary, shlex.quote(str(run.path))
+    print(
+        f"Finished: {summary['env_steps']:,} steps in {summary['train_seconds']:.0f} s, "
+        f"best return {summary['best_return']:,.1f}. The run is in {run.path}."
+    )
+    if summary["diverged"]:
+        print(f"The simulation blew up {summary['diverged']:,} times; those steps were left out.")
+    print(f"Score it:  marl-robots eval {folder}\nWatch it:  marl-robots play {folder}")
+
+
+@dataclass(frozen=True)
+class Eval(Command):
+    """Score a team, with deterministic actions."""
+
+    team: TeamName
+    episodes: int = 32
+    """How many to play."""
+    seed: int = 0
+    """Decides the episodes' starts."""
+    reference: bool = False
+    """Play in Gymnasium-Robotics' own environment."""
+    json: bool = False
+    """Print one JSON object."""
+    checkpoint: WhichCheckpoint = None
+    task: OtherTask = None
+
+    SECTIONS = ("env", "rewards")
+
+    def execute(self, overrides: Overrides, began: float) -> None:
+        options = self.options
+        as_json = options.pop("json")
+        score = mr.evaluate(**options, **overrides)
+        if as_json:
+            print(json.dumps(dataclasses.asdict(score)))
+            return
+        where = " in Gymnasium-Robotics' own environment" if self.reference else ""
+        print(
+            f"Return {score.return_mean:,.1f} +/- {score.return_stderr:,.1f} (standard error) over "
+            f"{score.episodes} episodes{where}.\nFrom {min(score.returns):,.1f} to "
+            f"{max(score.returns):,.1f}; the mean length is {score.length_mean:,.0f} steps."
+        )
+        if score.diverged:
+            print(f"The simulation blew up in {score.diverged} of them, which cut them short.")
+
+
+@dataclass(frozen=True)
+class Play(Command):
+    """Watch a team in MuJoCo's viewer, or record it. Each agent's limbs have their own colour."""
+
+    team: TeamName
+    video: Annotated[Path | None, optional("FILE")] = None
+    """Write an .mp4 or a .gif. This needs no display."""
+    seconds: Annotated[float | None, optional("S")] = None
+    """How long to play. A video has 10 by default; the viewer runs until it is closed."""
+    width: int = 640
+    """The video's width in pixels."""
+    seed: int = 0
+    """Decides the episodes' starts."""
+    checkpoint: WhichCheckpoint = None
+    task: OtherTask = None
+
+    SECTIONS = ("env",)
+
+    def execute(self, overrides: Overrides, began: float) -> None:
+        mr.play(**self.options, **overrides)
+        if self.video is not None:
+            print(f"Wrote {self.video}.")
+
+
+@dataclass(frozen=True)
+class Export(Command):
+    """Write one ONNX controller for each agent, checked against the trained team."""
+
+    run: RunPath
+    out: Annotated[Path, arg(metavar="DIR")]
+    """The bundle's folder."""
+    checkpoint: WhichCheckpoint = None
+
+    def execute(self, overrides: Overrides, began: float) -> None:
+        print("Exported and verified:", *mr.export_team(**self.options), sep="\n  ")
+
+
+COMMANDS = {kind.__name__.lower(): kind for kind in (List, Info, Train, Resume, Eval, Play, Export)}

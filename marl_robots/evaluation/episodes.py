@@ -1,0 +1,64 @@
+"""Whole episodes with deterministic actions, and their statistics."""
+
+import statistics
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+
+from marl_robots.core.seeds import derive_seed
+from marl_robots.core.step import Policy, Step, VecEnv
+
+MAX_WORLDS = 512
+
+
+@dataclass(frozen=True)
+class Score:
+    """A return is the team's: the mean over its agents, never their sum."""
+
+    episodes: int
+    return_mean: float
+    return_std: float
+    return_stderr: float
+    length_mean: float
+    diverged: int
+    """Episodes that were cut short because the simulation blew up."""
+    returns: list[float]
+
+
+def steps_of(policy: Policy, env: VecEnv) -> Iterator[Step]:
+    """Reset `env` and play on for ever."""
+    policy.spec.check_fits(env.spec)
+    observation, memory = env.reset(), policy.initial_memory(env.num_envs)
+    while True:
+        actions, memory = policy.act(observation, memory)
+        step = env.step(actions)
+        yield step
+        observation, ended = step.observation, (step.terminated | step.truncated).unsqueeze(-1)
+        memory = {group: values.masked_fill(ended, 0.0) for group, values in memory.items()}
+
+
+def score(
+    policy: Policy, make_env: Callable[[int, int], VecEnv], episodes: int, seed: int
+) -> Score:
+    """Play one episode in each world, so that short episodes are not over-counted.
+
+    `make_env` takes a number of worlds and a seed.
+    """
+    returns: list[float] = []
+    total_length = diverged = 0
+    for done in range(0, episodes, MAX_WORLDS):
+        env = make_env(min(MAX_WORLDS, episodes - done), derive_seed(seed, f"evaluation {done}"))
+        playing = torch.ones(env.num_envs, dtype=torch.bool)
+        earned = torch.zeros(env.num_envs, dtype=torch.float64)
+        for step in steps_of(policy, env):
+            earned += step.reward.mean(dim=1) * playing
+            total_length += int(playing.sum())
+            diverged += int((step.diverged & playing).sum())
+            playing &= ~(step.terminated | step.truncated)
+            if not playing.any():
+                break
+        returns += earned.tolist()
+    spread = statistics.stdev(returns) if episodes > 1 else 0.0
+    mean, error = statistics.fmean(returns), spread / episodes**0.5
+    return Score(episodes, mean, spread, error, total_length / episodes, diverged, returns)

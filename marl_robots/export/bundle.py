@@ -1,0 +1,61 @@
+"""A run as a bundle: one ONNX file for each agent, a manifest, and the task."""
+
+import hashlib
+import json
+import tempfile
+from pathlib import Path
+
+from marl_robots.core.files import require_unused, slug, write_atomically
+from marl_robots.export.graph import to_onnx, verify
+from marl_robots.runtime.bundle import BUNDLE_FORMAT, MANIFEST, TASK, Graph
+from marl_robots.tasks.task import Task
+from marl_robots.teams import load_actors
+from marl_robots.training.run_folder import MODEL, SETTINGS, Checkpoint, Run, versions
+
+
+def export_run(run: Run, out: Path, checkpoint: Checkpoint | None) -> list[Path]:
+    """Returns the ONNX files. `out` appears whole and verified, or not at all."""
+    require_unused(out, "Choose another --out.")
+    actors, env_steps = load_actors(run, checkpoint)
+    files: dict[str, bytes] = {}
+    graphs: dict[str, str] = {}
+    for group, index, actor in actors.members():
+        agent = group.agents[index].name
+        graphs[agent] = _free_name(slug(agent), files)
+        files[graphs[agent]] = to_onnx(actor)
+        verify(actor, Graph(files[graphs[agent]]))
+    if (run.path / MODEL).exists():
+        files[MODEL] = (run.path / MODEL).read_bytes()
+
+    task = Task.from_tables(run.read_settings())
+    manifest = {
+        "format": BUNDLE_FORMAT,
+        "task": task.name,
+        "period_seconds": task.scenario.period if task.source else None,
+        "env_steps": env_steps,
+        "versions": versions(),
+        "graphs": {agent.name: graphs[agent.name] for agent in actors.spec.agents},
+        "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+        "spec": actors.spec.to_dict(),
+    }
+    # Text files have no checksum, as git and editors change their line endings.
+    files[TASK] = (run.path / SETTINGS).read_bytes()
+    files[MANIFEST] = json.dumps(manifest, indent=1).encode() + b"\n"
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export-") as scratch:
+        staged = Path(scratch, "bundle")
+        staged.mkdir()
+        for name, content in files.items():
+            write_atomically(staged / name, content)
+        if out.exists():
+            out.rmdir()
+        staged.rename(out)
+    return [out / name for name in manifest["graphs"].values()]
+
+
+def _free_name(stem: str, taken: dict[str, bytes]) -> str:
+    """Some file systems ignore letter case."""
+    while f"{stem}.onnx".casefold() in map(str.casefold, taken):
+        stem += "_"
+    return f"{stem}.onnx"

@@ -1,0 +1,77 @@
+"""One agent's actor as an ONNX graph, checked against the original."""
+
+import logging
+import warnings
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from marl_robots.learning.actor import Actor
+from marl_robots.runtime.bundle import INPUTS, OUTPUTS, Graph
+
+OPSET = 18
+CHECKED_STEPS = 20
+# As a share of a command's range: float32 sums differ with their order.
+TOLERANCE = 1e-4
+# Readings at zero, as usual, and far enough out to saturate; in standard deviations.
+CHECKED_SPREADS = (0.3, 1.0, 1.0, 3.0, 1000.0)
+
+
+class Controller(nn.Module):
+    """A one-agent actor, without the agent axis and without a memory that is empty."""
+
+    def __init__(self, actor: Actor) -> None:
+        super().__init__()
+        self.actor = actor
+
+    def forward(self, readings: Tensor, memory: Tensor | None = None) -> tuple[Tensor, ...]:
+        if memory is None:
+            return (self.actor(readings.unsqueeze(0), torch.empty(0))[0].squeeze(0),)
+        commands, following = self.actor(readings.unsqueeze(0), memory.unsqueeze(0))
+        return commands.squeeze(0), following.squeeze(0)
+
+
+def to_onnx(actor: Actor) -> bytes:
+    sizes = [size for size in (actor.normaliser.mean.shape[-1], actor.memory_size) if size]
+    batch = torch.export.Dim("batch")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The exporter's notes on its own internals.
+        program = torch.onnx.export(
+            Controller(actor).eval(),
+            tuple(torch.zeros(2, size) for size in sizes),
+            input_names=INPUTS[: len(sizes)],
+            output_names=OUTPUTS[: len(sizes)],
+            dynamic_shapes=[{0: batch}] * len(sizes),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    # Stack traces, which would give away the paths of the exporting machine.
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    serialised: bytes = model.SerializeToString()
+    return serialised
+
+
+@torch.no_grad()
+def verify(actor: Actor, graph: Graph) -> None:
+    generator = torch.Generator().manual_seed(0)
+    spreads = torch.tensor(CHECKED_SPREADS).view(1, -1, 1)
+    memory = torch.zeros(1, len(CHECKED_SPREADS) + 1, actor.memory_size)
+    for _ in range(CHECKED_STEPS):
+        shape = (1, len(CHECKED_SPREADS), actor.normaliser.mean.shape[-1])
+        readings = actor.normaliser.restore(spreads * torch.randn(shape, generator=generator))
+        readings = torch.cat((readings, torch.zeros_like(readings[:, :1])), dim=1)
+        commands, following = graph(readings[0].numpy(), memory[0].numpy())
+        expected, memory = actor(readings, memory)
+        limit = TOLERANCE * 2 * actor.reach[0].numpy()
+        if not (
+            (np.abs(commands - expected[0].numpy()) <= limit).all()
+            and np.allclose(following, memory[0].numpy(), rtol=TOLERANCE, atol=TOLERANCE)
+        ):
+            raise RuntimeError("The exported graph differs from the trained actor.")

@@ -1,0 +1,134 @@
+"""The whole path from an agent's readings to its commands. It is what trains and what exports."""
+
+import copy
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from marl_robots.core.settings import Count, Positive, Whole
+from marl_robots.core.specs import Group, TeamSpec
+from marl_robots.learning.networks import Mlp, Normaliser, StackedGru, StackedLinear
+
+INPUT_CLIP = 10.0
+"""In standard deviations."""
+
+Widths = Annotated[tuple[Count, ...], Field(min_length=1)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorSettings:
+    actor_widths: Widths = (128, 128)
+    share_weights: bool = False
+    history: Count = 1
+    gru_size: Annotated[Whole, Field(ge=0)] = 0
+    initial_noise: Positive = 0.6
+
+    def copies(self, group: Group) -> int:
+        return 1 if self.share_weights else group.size
+
+
+class Actor(nn.Module):
+    """The controllers of one group: normaliser, history, MLP, GRU, limits and scaling.
+
+    Memory is the earlier standardised readings, newest first, and then the GRU's state. It is
+    zero at the start of an episode. Actions lie in [-1, 1]; commands are in the spec's units.
+    """
+
+    centre: Tensor
+    reach: Tensor
+
+    def __init__(self, group: Group, settings: ActorSettings) -> None:
+        super().__init__()
+        copies, width = settings.copies(group), settings.actor_widths[-1]
+        self.past_size = (settings.history - 1) * group.num_inputs
+        self.memory_size = self.past_size + settings.gru_size
+        self.normaliser = Normaliser(copies, group.num_inputs)
+        self.body = Mlp(
+            copies, settings.history * group.num_inputs, settings.actor_widths, group.size
+        )
+        self.gru = StackedGru(copies, width, settings.gru_size) if settings.gru_size else None
+        self.head = StackedLinear(copies, width + settings.gru_size, group.num_outputs, gain=0.01)
+        noise = torch.full((copies, 1, group.num_outputs), math.log(settings.initial_noise))
+        self.log_noise = nn.Parameter(noise)
+        low, high = torch.tensor(group.limits).unsqueeze(2)
+        self.register_buffer("centre", (high + low) / 2)
+        self.register_buffer("reach", (high - low) / 2)
+
+    def forward(self, readings: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """One deterministic step: the commands and the next memory."""
+        _, action, memory = self.think(readings, memory)
+        return self.command(action), memory
+
+    def think(
+        self, readings: Tensor, memory: Tensor, dtype: torch.dtype = torch.float32
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The network's input, its mean action, and the next memory."""
+        features = self.normaliser(readings).clamp(-INPUT_CLIP, INPUT_CLIP)
+        remembered = []
+        if self.past_size:
+            features = torch.cat((features, memory[..., : self.past_size]), dim=-1)
+            remembered.append(features[..., : self.past_size])
+        features = features.to(dtype, memory_format=torch.contiguous_format)
+        action, hidden = self.mean_action(features, memory)
+        if hidden is not None:
+            remembered.append(hidden.float())
+        return features, action, torch.cat(remembered, dim=-1) if remembered else memory
+
+    def mean_action(
+        self, features: Tensor, memory: Tensor, carried: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Also returns the GRU's states. For sequences, see `StackedGru.forward`."""
+        x, hidden = self.body(features), None
+        if self.gru is not None:
+            hidden = self.gru(x, memory[..., self.past_size :], carried)
+            x = torch.cat((x, hidden), dim=-1)
+        return self.head(x).float(), hidden
+
+    def command(self, action: Tensor) -> Tensor:
+        return self.centre + self.reach * action.clamp(-1.0, 1.0)
+
+    def member(self, index: int) -> "Actor":
+        """One agent's actor. Its tensors are views, so training either one trains both."""
+        views: dict[int, Tensor] = {}
+        for tensor in (*self.parameters(), *self.buffers()):
+            view = tensor.detach()[index : index + 1] if len(tensor) > 1 else tensor.detach()
+            views[id(tensor)] = nn.Parameter(view) if isinstance(tensor, nn.Parameter) else view
+        return copy.deepcopy(self, memo=views)
+
+
+class ActorTeam(nn.Module):
+    """Implements `Policy`, with one actor for each group."""
+
+    def __init__(self, spec: TeamSpec, settings: ActorSettings) -> None:
+        super().__init__()
+        self.spec = spec
+        self.actors = {group.name: Actor(group, settings) for group in spec.groups}
+        for name, actor in self.actors.items():
+            self.add_module(name, actor)
+
+    def members(self) -> Iterator[tuple[Group, int, Actor]]:
+        """Each agent's group, its place there and its own actor, in `grouped_agents` order."""
+        for group in self.spec.groups:
+            for index in range(group.size):
+                yield group, index, self.actors[group.name].member(index)
+
+    def initial_memory(self, worlds: int) -> dict[str, Tensor]:
+        return {
+            group.name: torch.zeros(group.size, worlds, self.actors[group.name].memory_size)
+            for group in self.spec.groups
+        }
+
+    @torch.no_grad()
+    def act(
+        self, observation: Mapping[str, Tensor], memory: Mapping[str, Tensor]
+    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        commands, following = {}, {}
+        for name, actor in self.actors.items():
+            command, following[name] = actor(observation[name].transpose(0, 1), memory[name])
+            commands[name] = command.transpose(0, 1)
+        return commands, following

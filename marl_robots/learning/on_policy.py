@@ -1,0 +1,214 @@
+"""What the PPO family shares: collect, estimate advantages, update, fit the critic."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from marl_robots.core.machine import require_memory
+from marl_robots.core.settings import Count, Fraction, NonNegative, Positive
+from marl_robots.core.specs import TeamSpec
+from marl_robots.core.step import VecEnv
+from marl_robots.learning.actor import Actor, Widths
+from marl_robots.learning.critics import Critic
+from marl_robots.learning.learner import Learner, LearnerSettings
+from marl_robots.learning.losses import clipped_surrogate_loss, gaussian_log_density, value_loss
+from marl_robots.learning.optimiser import ClippedAdam
+from marl_robots.learning.returns import generalised_advantages, standardise
+from marl_robots.learning.rollout import Collector, Decisions, Rollout
+
+# Far outside the clip range; it only keeps exp() finite.
+MAX_LOG_RATIO = 20.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class PpoSettings(LearnerSettings):
+    rollout_length: Count = 32
+    minibatch_size: Count = 2048
+    epochs: Count = 4
+    critic_widths: Widths = (128, 128)
+    gamma: Fraction = 0.99
+    gae_lambda: Fraction = 0.95
+    clip: Positive = 0.2
+    entropy_bonus: NonNegative = 0.003
+    learning_rate: Positive = 1e-3
+    final_learning_rate_share: Fraction = 0.0
+    max_gradient_norm: Positive = 1.0
+    sequence_length: Count = 16
+
+
+class Minibatch(NamedTuple):
+    rows: Tensor
+    """Whole sequences, step-major."""
+    first_rows: Tensor
+    carried: Tensor | None
+    """See `StackedGru.forward`."""
+
+
+class Experience(NamedTuple):
+    """What some agents did in a rollout and how good it was. The last two are (agent, row)."""
+
+    decisions: Decisions
+    log_densities: Tensor
+    advantages: Tensor
+
+    def of_agent(self, index: int) -> "Experience":
+        own = slice(index, index + 1)
+        decisions = Decisions(*(column[own] for column in self.decisions))
+        return Experience(decisions, self.log_densities[own], self.advantages[own])
+
+
+class OnPolicyLearner(Learner):
+    """An algorithm supplies its critic and its update of the actors."""
+
+    Settings = PpoSettings
+    family = "ppo"
+    settings: PpoSettings
+
+    def __init__(self, env: VecEnv, settings: PpoSettings, generator: torch.Generator) -> None:
+        require_memory(
+            _estimate_bytes(env.spec, settings),
+            "The learner",
+            "Lower num_envs, rollout_length, minibatch_size, history or the networks' sizes.",
+        )
+        super().__init__(env, settings, generator)
+        self.critic = self.build_critic()
+        self.critic_optimiser = self.optimiser_for(self.critic)
+        self.collector = Collector(env, self.team, settings.dtype, generator)
+        self.learning_rate = settings.learning_rate
+
+    @abstractmethod
+    def build_critic(self) -> Critic: ...
+
+    @abstractmethod
+    def update_actors(self, experience: dict[str, Experience], ended: Tensor) -> None:
+        """`experience` is by group. `ended` is the rollout's, for `minibatches`."""
+
+    def optimiser_for(self, module: torch.nn.Module) -> ClippedAdam:
+        return ClippedAdam(module.parameters(), self.settings.max_gradient_norm)
+
+    def parts(self) -> dict[str, Any]:
+        own = ("critic", "critic_optimiser", "collector")
+        return super().parts() | {name: getattr(self, name) for name in own}
+
+    def iterate(self, progress: float, max_length: int) -> dict[str, float]:
+        settings, actors = self.settings, self.team.actors
+        fall = progress * (1 - settings.final_learning_rate_share)
+        self.learning_rate = settings.learning_rate * (1 - fall)
+        rollout = self.collector.collect(min(settings.rollout_length, max_length))
+
+        memory = {name: each.memory for name, each in rollout.decisions.items()}
+        inputs = self.critic.inputs(rollout.observation, memory)
+        features = self.critic.features(inputs, settings.dtype)
+        advantages, returns = self.estimate(rollout, features)
+        weights = (~rollout.diverged).flatten().float()
+        by_agent = standardise(advantages, weights).expand(len(self.env.spec.agents), -1)
+        by_group = by_agent.split([group.size for group in self.env.spec.groups])
+        experience = {
+            name: Experience(rollout.decisions[name], rollout.log_densities[name], own)
+            for name, own in zip(actors, by_group, strict=True)
+        }
+        self.update_actors(experience, rollout.ended)
+        loss = self.fit_critic(features, returns, weights)
+
+        # Only now, so that the update saw its inputs just as the rollout did.
+        for name, actor in actors.items():
+            actor.normaliser.update(rollout.observation[name].transpose(0, 1))
+        for network, seen in zip(self.critic.networks, inputs, strict=True):
+            network.normaliser.update(seen)
+        noise = torch.cat([actor.log_noise.detach().flatten() for actor in actors.values()]).exp()
+        return {
+            "value_loss": loss,
+            "action_noise": float(noise.mean()),
+            "learning_rate": self.learning_rate,
+        }
+
+    @torch.no_grad()
+    def estimate(self, rollout: Rollout, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """The advantages and the lambda-returns, each of shape (critic row, rollout row)."""
+        critic, settings = self.critic, self.settings
+        memory = {name: each.next_memory for name, each in rollout.decisions.items()}
+        following = critic.features(critic.inputs(rollout.last_observation, memory), settings.dtype)
+        values = critic.values(features)
+        advantages = generalised_advantages(
+            rollout.rewards[: critic.rows],
+            values.unflatten(1, rollout.ended.shape),
+            critic.values(following).unflatten(1, rollout.ended.shape),
+            terminated=rollout.terminated,
+            ended=rollout.ended,
+            diverged=rollout.diverged,
+            gamma=settings.gamma,
+            gae_lambda=settings.gae_lambda,
+        ).flatten(1)
+        return advantages, advantages + values
+
+    def fit_critic(self, features: Sequence[Tensor], returns: Tensor, weights: Tensor) -> float:
+        self.critic.returns.update(returns.unsqueeze(-1))
+        targets = self.critic.returns(returns.unsqueeze(-1)).squeeze(-1)
+        for rows in self._shuffled(len(weights), self.settings.minibatch_size):
+            predicted = self.critic([take(x, rows) for x in features])
+            loss = value_loss(predicted, take(targets, rows), weights.index_select(0, rows))
+            self.critic_optimiser.step(loss, self.learning_rate)
+        return float(loss.detach()) / self.critic.rows
+
+    def minibatches(self, ended: Tensor) -> Iterator[Minibatch]:
+        """All epochs over a rollout: single steps, or sequences for a GRU."""
+        settings, (steps, worlds) = self.settings, ended.shape
+        if not settings.gru_size:
+            for rows in self._shuffled(steps * worlds, settings.minibatch_size):
+                yield Minibatch(rows, rows, None)
+            return
+        length = max(n for n in range(1, settings.sequence_length + 1) if steps % n == 0)
+        sequences = torch.arange(steps * worlds).view(-1, length, worlds).transpose(0, 1).flatten(1)
+        for chosen in self._shuffled(sequences.shape[1], max(1, settings.minibatch_size // length)):
+            rows = sequences[:, chosen]
+            yield Minibatch(rows.flatten(), rows[0], ~ended.flatten()[rows].unsqueeze(-1))
+
+    def whole_rollout(self, ended: Tensor) -> Minibatch:
+        """Every row, in order."""
+        rows = torch.arange(ended.numel())
+        return Minibatch(rows, rows[: ended.shape[1]], ~ended.unsqueeze(-1))
+
+    def _shuffled(self, count: int, size: int) -> Iterator[Tensor]:
+        for _ in range(self.settings.epochs):
+            order = torch.randperm(count, generator=self.generator)
+            yield from order.tensor_split(math.ceil(count / size))
+
+    def ratio(self, actor: Actor, experience: Experience, batch: Minibatch) -> Tensor:
+        """The actions' probability now over their probability then, shape (agent, row)."""
+        decisions, rows = experience.decisions, batch.rows
+        memory = decisions.memory if actor.gru is None else take(decisions.memory, batch.first_rows)
+        means, _ = actor.mean_action(take(decisions.features, rows), memory, batch.carried)
+        now = gaussian_log_density(take(decisions.actions, rows), means, actor.log_noise)
+        return (now - take(experience.log_densities, rows)).clamp(max=MAX_LOG_RATIO).exp()
+
+    def policy_loss(self, actor: Actor, experience: Experience, batch: Minibatch) -> Tensor:
+        ratio, advantages = (
+            self.ratio(actor, experience, batch),
+            take(experience.advantages, batch.rows),
+        )
+        # A Gaussian's entropy, up to a constant. Shared weights count once for each agent.
+        entropy = actor.log_noise.sum() * (len(ratio) / len(actor.log_noise))
+        surrogate = clipped_surrogate_loss(ratio, advantages, self.settings.clip)
+        return surrogate - self.settings.entropy_bonus * entropy
+
+
+def take(data: Tensor, rows: Tensor) -> Tensor:
+    return data.index_select(1, rows)
+
+
+def _estimate_bytes(spec: TeamSpec, settings: PpoSettings) -> float:
+    """A generous figure for the rollout, the activations and the weights with their moments."""
+    agents, rows = len(spec.agents), settings.num_envs * settings.rollout_length
+    widths = (*settings.actor_widths, *settings.critic_widths, 6 * settings.gru_size)
+    features = len(spec.channels) * settings.history
+    rollout = rows * (
+        8 * features + 4 * agents * settings.gru_size + 3 * max(settings.critic_widths)
+    )
+    activations = 3 * min(rows, settings.minibatch_size) * agents * sum(widths)
+    weights = 5 * (features * max(widths) + agents * sum(width**2 for width in widths))
+    return 4.0 * (rollout + activations + weights)

@@ -1,0 +1,119 @@
+"""The on-policy data path: play the current team with noise, and keep what happened."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from marl_robots.core.step import Observation, VecEnv
+from marl_robots.learning.actor import ActorTeam
+from marl_robots.learning.losses import gaussian_log_density
+
+
+class Decisions(NamedTuple):
+    """What one group saw and chose, each of shape (agent, row, feature)."""
+
+    features: Tensor
+    memory: Tensor
+    next_memory: Tensor
+    """Before it is cleared for a new episode."""
+    means: Tensor
+    actions: Tensor
+    """Before they are clipped to [-1, 1]."""
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Row `step * worlds + world` holds that world's step. The masks are (step, world)."""
+
+    decisions: Mapping[str, Decisions]
+    log_densities: Mapping[str, Tensor]
+    """(agent, row)"""
+    observation: Observation
+    last_observation: Observation
+    rewards: Tensor
+    """(agent, step, world), in `grouped_agents` order."""
+    terminated: Tensor
+    ended: Tensor
+    diverged: Tensor
+
+
+class Collector:
+    def __init__(
+        self, env: VecEnv, team: ActorTeam, dtype: torch.dtype, generator: torch.Generator
+    ) -> None:
+        self._env, self._team, self._dtype, self._generator = env, team, dtype, generator
+        self._observation = env.reset()
+        env.stagger()
+        self._memory = team.initial_memory(env.num_envs)
+        self._grouped_order = [env.spec.agents.index(agent) for agent in env.spec.grouped_agents]
+
+    @torch.no_grad()
+    def collect(self, length: int) -> Rollout:
+        actors = self._team.actors
+        decided: dict[str, list[Decisions]] = {name: [] for name in actors}
+        seen, steps = [], []
+        with _one_thread():
+            for _ in range(length):
+                commands = {}
+                for name, actor in actors.items():
+                    decided[name].append(self._decide(name))
+                    commands[name] = actor.command(decided[name][-1].actions).transpose(0, 1)
+                step = self._env.step(commands)
+                seen.append(self._observation.flat)
+                steps.append(step)
+                self._observation = step.observation
+                ended = (step.terminated | step.truncated).unsqueeze(-1)
+                for name in actors:
+                    self._memory[name] = decided[name][-1].next_memory.masked_fill(ended, 0.0)
+
+        decisions = {
+            name: Decisions(*(torch.cat(column, dim=1) for column in zip(*each, strict=True)))
+            for name, each in decided.items()
+        }
+        terminated = torch.stack([step.terminated for step in steps])
+        spec = self._env.spec
+        return Rollout(
+            decisions=decisions,
+            log_densities={
+                name: gaussian_log_density(each.actions, each.means, actors[name].log_noise)
+                for name, each in decisions.items()
+            },
+            observation=Observation(spec, torch.cat(seen)),
+            last_observation=Observation(spec, torch.cat([s.last_observation.flat for s in steps])),
+            rewards=torch.stack([step.reward.T for step in steps], dim=1)[self._grouped_order],
+            terminated=terminated,
+            ended=terminated | torch.stack([step.truncated for step in steps]),
+            diverged=torch.stack([step.diverged for step in steps]),
+        )
+
+    def _decide(self, group: str) -> Decisions:
+        actor, memory = self._team.actors[group], self._memory[group]
+        readings = self._observation[group].transpose(0, 1)
+        features, means, next_memory = actor.think(readings, memory, self._dtype)
+        noise = torch.randn(means.shape, generator=self._generator)
+        actions = torch.addcmul(means, noise, actor.log_noise.exp())
+        return Decisions(features, memory, next_memory, means, actions)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"env": self._env.state_dict(), "memory": dict(self._memory)}
+
+    def load_state_dict(self, stored: Mapping[str, Any]) -> None:
+        resumed = self._env.load_state_dict(stored["env"])
+        self._observation = self._env.reset() if resumed is None else resumed
+        fresh = self._team.initial_memory(self._env.num_envs)
+        self._memory = fresh if resumed is None else dict(stored["memory"])
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """After a parallel call, torch's idle threads spin, which steals cores from the physics."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

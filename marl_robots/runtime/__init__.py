@@ -1,0 +1,1 @@
+"""What runs on a robot. It needs only NumPy and onnxruntime."""

@@ -1,0 +1,66 @@
+"""Reading a task file into plain tables."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from marl_robots.core.errors import UserError, check_format, unknown_name
+from marl_robots.core.shipped import shipped_tasks
+
+TASK_FORMAT = 1
+MAX_BYTES = 1_000_000
+TEXTS = ("name", "description", "algo")
+TABLES = ("env", "rewards", "train", "learner", "tuned")
+
+Tables = dict[str, Any]
+
+
+def find_task_file(task: str | Path) -> Path:
+    """A shipped name, or a path."""
+    shipped, path = shipped_tasks(), Path(task).expanduser()
+    if task in shipped:
+        return shipped[str(task)]
+    if path.is_file():
+        return path
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Give a task's name, or the path of its TOML file.")
+    if path.suffix or len(path.parts) > 1:
+        raise UserError(f"The task file {path} does not exist. Check the path.")
+    raise unknown_name("task", str(task), shipped)
+
+
+def read_task_file(path: Path) -> Tables:
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is over {MAX_BYTES:,} bytes, so it is not a task file.")
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+    check_format(tables.pop("format", 1), TASK_FORMAT, path)
+    tables = override({"name": path.stem}, tables)
+    if isinstance(model := tables["env"].get("model"), str):
+        tables["env"]["model"] = str(path.parent.absolute() / Path(model).expanduser())
+    return tables
+
+
+def override(tables: Tables, changes: Mapping[str, Any]) -> Tables:
+    """A copy of `tables` with every section present, and the settings in `changes` replaced."""
+    merged = {**tables, **{section: dict(tables.get(section, {})) for section in TABLES}}
+    for name, change in changes.items():
+        if name not in TEXTS + TABLES:
+            raise unknown_name("section", name, TEXTS + TABLES)
+        if name in TEXTS and isinstance(change, str):
+            merged[name] = change
+        elif name in TABLES and isinstance(change, Mapping):
+            merged[name].update(change)
+        else:
+            expected = "text in quotes" if name in TEXTS else f"a table, [{name}]"
+            raise UserError(f"Bad value {change!r} for {name}: expected {expected}.")
+    train = changes.get("train", {})
+    for budget, other in (("steps", "minutes"), ("minutes", "steps")):
+        if budget in train and other not in train:
+            merged["train"].pop(other, None)
+    return merged

@@ -1,0 +1,127 @@
+"""A trained team, from a run folder, a bundle or the shipped controllers."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from marl_robots.core.errors import UserError, unknown_name
+from marl_robots.core.shipped import shipped_controllers
+from marl_robots.core.specs import AgentSpec, TeamSpec
+from marl_robots.core.step import Policy
+from marl_robots.learning.actor import ActorTeam
+from marl_robots.learning.algorithms import find_algorithm
+from marl_robots.runtime.bundle import MANIFEST, TASK, Bundle
+from marl_robots.tasks.files import Tables, read_task_file
+from marl_robots.training.plan import Plan
+from marl_robots.training.run_folder import Checkpoint, Run
+
+TeamSource = str | os.PathLike[str]
+
+
+class Team:
+    """Plays one world through PettingZoo's dicts, and remembers between calls to `act`."""
+
+    def __init__(self, policy: Policy, tables: Tables) -> None:
+        self.policy = policy
+        self.spec = policy.spec
+        self.tables = tables
+        """The settings that it was trained with."""
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the last episode."""
+        self._memory = self.policy.initial_memory(1)
+
+    def act(self, observations: Mapping[Any, ArrayLike]) -> dict[Any, NDArray[np.float32]]:
+        """Deterministic actions for the agents in `observations`."""
+        keys = {str(key): key for key in observations}
+        if strangers := keys.keys() - self.spec.agent_inputs.keys():
+            raise unknown_name("agent", min(strangers), self.spec.agent_inputs)
+        readings = {}
+        for group in self.spec.groups:
+            rows = np.zeros((1, group.size, group.num_inputs), np.float32)
+            for row, agent in zip(rows[0], group.agents, strict=True):
+                if agent.name in keys:
+                    row[:] = _checked(agent, observations[keys[agent.name]])
+            readings[group.name] = torch.from_numpy(rows)
+        commands, self._memory = self.policy.act(readings, self._memory)
+        by_name = {
+            agent.name: row
+            for group in self.spec.groups
+            for agent, row in zip(group.agents, commands[group.name].numpy()[0], strict=True)
+        }
+        return {key: by_name[name] for name, key in keys.items()}
+
+
+def _checked(agent: AgentSpec, observation: ArrayLike) -> NDArray[np.float32]:
+    values = np.asarray(observation, np.float32).ravel()
+    if len(values) != len(agent.inputs):
+        raise UserError(
+            f"{agent.name} reads {len(agent.inputs)} values, but was given {len(values)}. "
+            "Use the task that the team was trained on."
+        )
+    if not np.isfinite(values).all():
+        name = agent.inputs[int(np.isfinite(values).argmin())].name
+        raise UserError(f"The reading {name} of {agent.name} is not finite. Check its source.")
+    return values
+
+
+class BundlePolicy:
+    """Implements `Policy` with the exported graphs themselves."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.spec = bundle.spec
+        self._graphs = {g.name: [bundle.graphs[a.name] for a in g.agents] for g in self.spec.groups}
+
+    def initial_memory(self, worlds: int) -> dict[str, Tensor]:
+        return {
+            group: torch.zeros(len(graphs), worlds, graphs[0].memory_size)
+            for group, graphs in self._graphs.items()
+        }
+
+    def act(
+        self, observation: Mapping[str, Tensor], memory: Mapping[str, Tensor]
+    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        commands, following = {}, {}
+        for group, graphs in self._graphs.items():
+            readings, before = observation[group].numpy(), memory[group].numpy()
+            outputs = [graph(readings[:, i], before[i]) for i, graph in enumerate(graphs)]
+            commands[group] = torch.from_numpy(np.stack([own for own, _ in outputs], axis=1))
+            following[group] = torch.from_numpy(np.stack([kept for _, kept in outputs]))
+        return commands, following
+
+
+def load_actors(run: Run, checkpoint: Checkpoint | None) -> tuple[ActorTeam, int]:
+    """The actors and the steps that trained them: by default the best, if any was evaluated."""
+    if checkpoint not in (None, "best", "latest"):
+        raise unknown_name("checkpoint", checkpoint, ("best", "latest"))
+    stored = run.load(checkpoint or ("best" if run.checkpoint_path("best").exists() else "latest"))
+    plan = Plan.from_tables(run.read_settings())
+    with torch.random.fork_rng(devices=[]):
+        actors = find_algorithm(plan.algo).build_team(
+            TeamSpec.from_dict(stored["spec"]), plan.learner
+        )
+    with run.mismatch_explained():
+        actors.load_state_dict(stored["learner"]["team"])
+    return actors, stored["env_steps"]
+
+
+def load_team(team: TeamSource, checkpoint: Checkpoint | None = None) -> Team:
+    """Load a run folder, a bundle folder, or a shipped controller by its task's name."""
+    path, shipped = Path(team).expanduser(), shipped_controllers()
+    if not (path / MANIFEST).exists() and not (path / "checkpoints").exists():
+        if team not in shipped and not path.exists() and len(path.parts) == 1:
+            raise unknown_name("folder or shipped controller", os.fspath(team), shipped)
+        path = shipped.get(os.fspath(team), path)
+    if (path / MANIFEST).exists():
+        if checkpoint is not None:
+            raise UserError(f"{team} is a bundle, which has no checkpoints. Leave that option out.")
+        return Team(BundlePolicy(Bundle.load(path)), read_task_file(path / TASK))
+    run = Run.open(path)
+    return Team(load_actors(run, checkpoint)[0], run.read_settings())

@@ -1,0 +1,151 @@
+"""The one training loop: iterate a learner, log, evaluate and save, until the budget is spent."""
+
+import functools
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+
+from marl_robots.core.errors import UserError
+from marl_robots.core.seeds import derive_seed, generator_for
+from marl_robots.core.specs import TeamSpec
+from marl_robots.evaluation.episodes import score
+from marl_robots.learning.algorithms import find_algorithm
+from marl_robots.training.budget import Budget
+from marl_robots.training.metrics import Metrics, Row
+from marl_robots.training.monitor import Monitor
+from marl_robots.training.plan import Plan
+from marl_robots.training.progress import Report
+from marl_robots.training.run_folder import RUN_FORMAT, Run
+
+MAX_LOGGED_ROWS = 500
+# Under a time budget, evaluations along the way may take this share of it.
+MAX_EVALUATION_SHARE = 0.08
+
+
+@dataclass
+class Standing:
+    """How the evaluations have gone."""
+
+    best_return: float | None = None
+    best_env_steps: int | None = None
+    last_return: float | None = None
+    finished: bool = False
+
+
+class Driver:
+    def __init__(self, plan: Plan, began: float) -> None:
+        self.plan = plan
+        self.budget = Budget(plan.train, began)
+        self.standing = Standing()
+        self._rows: list[Row] = []
+        self._evaluation_seconds: list[float] = []
+        seed = plan.train.seed
+        self.env = Monitor(plan.task.batched(plan.learner.num_envs, seed, plan.train.threads))
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(derive_seed(seed, "weights"))
+            algorithm = find_algorithm(plan.algo)
+            self.learner = algorithm(self.env, plan.learner, generator_for(seed, "learner"))
+
+    def restore(self, run: Run) -> None:
+        stored = run.load("latest")
+        TeamSpec.from_dict(stored["spec"]).check_fits(self.env.spec)
+        with run.mismatch_explained():
+            self.learner.load_state_dict(stored["learner"])
+        self.budget.earlier_seconds = stored["seconds"]
+        self.standing = Standing(**stored["standing"])
+        self._rows = stored["metrics"]
+
+    def train(self, run: Run, report: Report, interrupted: Callable[[], bool]) -> None:
+        settings, budget, env = self.plan.train, self.budget, self.env
+        metrics = Metrics(run.path, self._rows)
+        self._save(run, metrics)
+        saved_at = logged_at = budget.seconds
+        logged_steps = env.env_steps
+        share = logged_share = budget.share_spent(env.env_steps)
+        while not self.standing.finished and not interrupted():
+            started, before = budget.seconds, share
+            left = budget.batched_steps_left(env.env_steps, env.num_envs)
+            figures = self.learner.iterate(share, left)
+            _require_finite(figures, run)
+            now = budget.seconds
+            budget.reserved_seconds = now - started + max(self._evaluation_seconds, default=0.0)
+            share = max(share, budget.share_spent(env.env_steps))
+            self.standing.finished = share >= 1.0
+            evaluating = self.standing.finished or self._evaluation_due(before, share)
+            if evaluating or share - logged_share >= 1 / MAX_LOGGED_ROWS:
+                row = {
+                    "env_steps": env.env_steps,
+                    "seconds": now,
+                    "steps_per_second": (env.env_steps - logged_steps) / (now - logged_at),
+                    "eval_return": self._evaluate(run) if evaluating else None,
+                    **env.drain(),
+                    **figures,
+                }
+                metrics.log(row)
+                report(share, row)
+                logged_at, logged_steps, logged_share = budget.seconds, env.env_steps, share
+            if evaluating or now - saved_at >= settings.checkpoint_seconds:
+                self._save(run, metrics)
+                saved_at = budget.seconds
+        if not self.standing.finished:
+            self._save(run, metrics)
+        metrics.draw(f"{self.plan.task.name}, {self.plan.algo}, seed {settings.seed}")
+
+    def _evaluation_due(self, before: float, share: float) -> bool:
+        count = self.plan.train.evaluations
+        allowance = MAX_EVALUATION_SHARE * self.budget.allowed_seconds
+        return (
+            int(share * count) > int(before * count) and sum(self._evaluation_seconds) < allowance
+        )
+
+    def _evaluate(self, run: Run) -> float:
+        """On worlds and random streams of its own, so that training is not disturbed."""
+        started, settings, standing = time.monotonic(), self.plan.train, self.standing
+        make_env = functools.partial(self.plan.task.batched, threads=settings.threads)
+        seed = derive_seed(settings.seed, "validation")
+        result = score(self.learner.team, make_env, settings.eval_episodes, seed).return_mean
+        standing.last_return = result
+        if standing.best_return is None or result >= standing.best_return:
+            standing.best_return, standing.best_env_steps = result, self.env.env_steps
+            run.save("best", self._checkpoint({"team": self.learner.team.state_dict()}))
+        self._evaluation_seconds.append(time.monotonic() - started)
+        return result
+
+    def _checkpoint(self, learner: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "spec": self.env.spec.to_dict(),
+            "env_steps": self.env.env_steps,
+            "learner": learner,
+        }
+
+    def _save(self, run: Run, metrics: Metrics) -> None:
+        seconds, standing = self.budget.seconds, asdict(self.standing)
+        resumable = {"seconds": seconds, "standing": standing, "metrics": metrics.rows}
+        run.save("latest", self._checkpoint(self.learner.state_dict()) | resumable)
+        metrics.save()
+        run.write_json(
+            "summary.json",
+            {
+                "format": RUN_FORMAT,
+                "task": self.plan.task.name,
+                "algo": self.plan.algo,
+                "seed": self.plan.train.seed,
+                "env_steps": self.env.env_steps,
+                "train_seconds": round(seconds, 3),
+                "diverged": self.env.diverged,
+                **standing,
+            },
+        )
+
+
+def _require_finite(figures: Row, run: Run) -> None:
+    for name, value in figures.items():
+        if value is not None and not math.isfinite(value):
+            raise UserError(
+                f"Training stopped, as {name} became {value}. The last good checkpoint is in "
+                f"{run.path}. Lower learner.learning_rate, or check the size of the rewards."
+            )

@@ -1,0 +1,132 @@
+"""Starting and resuming runs: the folder, the lock, the threads and Ctrl-C."""
+
+import dataclasses
+import errno
+import signal
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from marl_robots.core.errors import UserError
+from marl_robots.core.files import write_atomically
+from marl_robots.core.machine import usable_cores
+from marl_robots.scenarios.split.mjcf import SplitMjcf
+from marl_robots.tasks.files import override
+from marl_robots.tasks.task import TaskSource
+from marl_robots.training.driver import Driver
+from marl_robots.training.plan import Plan
+from marl_robots.training.progress import progress_bar
+from marl_robots.training.run_folder import MODEL, Run, versions
+
+# The networks are small: beyond this, more threads only wait for each other.
+MAX_TORCH_THREADS = 8
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, raised once the run is saved."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(f"Stopped and saved. Go on with: marl-robots resume {run.path}")
+
+
+def start_run(plan: Plan, out: Path | None, began: float, progress: bool) -> Run:
+    with tempfile.TemporaryDirectory() as scratch:
+        plan, model = _with_archived_model(plan, Path(scratch, MODEL))
+        # Before the folder is made, so that a mistake in the settings leaves nothing behind.
+        driver = Driver(plan, began)
+        run = Run.create(out, f"{plan.task.name}-{plan.algo}")
+        with run.locked(), _disk_errors_explained(run):
+            if model is not None:
+                write_atomically(run.path / MODEL, model)
+            run.write_settings(plan.to_tables())
+            run.write_json("versions.json", versions())
+            _drive(driver, run, progress)
+    return run
+
+
+def resume_run(
+    run: Run, budget: Mapping[str, Any], task: TaskSource | None, began: float, progress: bool
+) -> Run:
+    """`budget` may give a new total of steps or minutes."""
+    with run.locked(), _disk_errors_explained(run):
+        plan = Plan.from_tables(override(run.read_settings(), {"train": budget}), task)
+        driver = Driver(plan, began)
+        # A process killed in its first moments leaves settings, and nothing else to lose.
+        if run.checkpoint_path("latest").exists() or (run.path / "summary.json").exists():
+            driver.restore(run)
+        if budget:
+            if driver.budget.share_spent(driver.env.env_steps) >= 1.0:
+                raise UserError(
+                    f"The run has already taken {driver.env.env_steps:,} steps in "
+                    f"{driver.budget.earlier_seconds / 60:.1f} minutes. Give a larger total."
+                )
+            driver.standing.finished = False
+            run.write_settings(plan.to_tables())
+        if not driver.standing.finished or not (run.path / "curve.png").exists():
+            _drive(driver, run, progress)
+    return run
+
+
+def _with_archived_model(plan: Plan, archive: Path) -> tuple[Plan, bytes | None]:
+    """A run trains on its own copy of a user's model, so that it outlives edits and moves."""
+    scenario = plan.task.source
+    if not isinstance(scenario, SplitMjcf):
+        return plan, None
+    scenario.archive(archive)
+    task = dataclasses.replace(plan.task, source=dataclasses.replace(scenario, model=str(archive)))
+    return dataclasses.replace(plan, task=task), archive.read_bytes()
+
+
+def _drive(driver: Driver, run: Run, progress: bool) -> None:
+    plan, threads_before = driver.plan, torch.get_num_threads()
+    title = f"{plan.task.name} {plan.algo}"
+    bar = progress_bar(title) if progress else nullcontext(lambda share, row: None)
+    torch.set_num_threads(min(plan.train.threads or usable_cores(), MAX_TORCH_THREADS))
+    try:
+        with _deferred_interrupt() as interrupted, bar as report:
+            driver.train(run, report, interrupted)
+    finally:
+        torch.set_num_threads(threads_before)
+    if not driver.standing.finished:
+        raise Interrupted(run)
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[Callable[[], bool]]:
+    """The first Ctrl-C or SIGTERM only sets a flag. A second one acts at once."""
+    asked = threading.Event()
+    on_main = threading.current_thread() is threading.main_thread()
+    before = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)} if on_main else {}
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def note(*_: object) -> None:
+        asked.set()
+        restore()
+
+    for number in before:
+        signal.signal(number, note)
+    try:
+        yield asked.is_set
+    finally:
+        restore()
+
+
+@contextmanager
+def _disk_errors_explained(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise UserError(
+            f"Cannot write to {run.path}: {error.strerror}. Earlier checkpoints are intact. "
+            f"Make room, then go on with: marl-robots resume {run.path}"
+        ) from None

@@ -1,0 +1,78 @@
+"""Counting steps, episodes and rewards as a learner plays."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from marl_robots.core.step import Actions, Observation, Step, VecEnv
+
+
+class Monitor:
+    """Implements `VecEnv` around another."""
+
+    def __init__(self, env: VecEnv) -> None:
+        self._env = env
+        self.spec, self.num_envs, self.term_names = env.spec, env.num_envs, env.term_names
+        self.env_steps = 0
+        self.diverged = 0
+        self._returns = torch.zeros(env.num_envs)
+        self._lengths = torch.zeros(env.num_envs)
+        # Being cut short by `stagger` says nothing about the team.
+        self._staggered = torch.zeros(env.num_envs, dtype=torch.bool)
+        self._sums: dict[str, Any] = defaultdict(float)
+
+    def reset(self) -> Observation:
+        self._returns.zero_()
+        self._lengths.zero_()
+        return self._env.reset()
+
+    def stagger(self) -> None:
+        self._env.stagger()
+        self._staggered.fill_(True)
+
+    def step(self, actions: Actions) -> Step:
+        step, sums = self._env.step(actions), self._sums
+        self.env_steps += self.num_envs
+        reward = step.reward.mean(dim=1)
+        self._returns += reward
+        self._lengths += 1
+        sums["steps"] += self.num_envs
+        sums["reward"] += reward.sum()
+        sums["terms"] += step.terms.sum(dim=0)
+        ended = step.terminated | step.truncated
+        if ended.any():
+            whole = step.terminated | (ended & ~self._staggered & ~step.diverged)
+            sums["episodes"] += int(whole.sum())
+            sums["return"] += self._returns[whole].sum()
+            sums["length"] += self._lengths[whole].sum()
+            self.diverged += int(step.diverged.sum())
+            for running in (self._returns, self._lengths, self._staggered):
+                running.masked_fill_(ended, 0)
+        return step
+
+    def drain(self) -> dict[str, float | None]:
+        """Means since the last call. Those of episodes are None if none has ended."""
+        sums, self._sums = self._sums, defaultdict(float)
+        steps, episodes = sums["steps"], sums["episodes"]
+        terms = zip(self.term_names, (sums["terms"] / steps).tolist(), strict=True)
+        return {
+            "episode_return": float(sums["return"] / episodes) if episodes else None,
+            "episode_length": float(sums["length"] / episodes) if episodes else None,
+            "reward": float(sums["reward"] / steps),
+            **{f"reward/{name}": mean for name, mean in terms},
+            "diverged": self.diverged,
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "env": self._env.state_dict(),
+            "counts": (self.env_steps, self.diverged),
+            "running": (self._returns.clone(), self._lengths.clone(), self._staggered.clone()),
+        }
+
+    def load_state_dict(self, stored: Mapping[str, Any]) -> Observation | None:
+        self.env_steps, self.diverged = stored["counts"]
+        self._returns, self._lengths, self._staggered = (each.clone() for each in stored["running"])
+        return self._env.load_state_dict(stored["env"])

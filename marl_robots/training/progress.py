@@ -1,0 +1,44 @@
+"""The live progress bar, on standard error. Without a terminal, it prints ten lines instead."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from marl_robots.training.metrics import Row
+
+Report = Callable[[float, Row], None]
+"""Takes the share of the budget that is spent, and the newest figures."""
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Report]:
+    console = Console(stderr=True, markup=False, highlight=False)
+    known: dict[str, float] = {}
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=None),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[status]}", markup=False),
+    )
+    bar = Progress(*columns, console=console, auto_refresh=False, disable=not console.is_terminal)
+    task = bar.add_task(title, total=1.0, status="starting")
+
+    def report(share: float, row: Row) -> None:
+        known.update({name: value for name, value in row.items() if value is not None})
+        earned = known.get("episode_return")
+        status = (
+            f"{known['seconds']:.0f} s, {known['env_steps']:,.0f} steps, "
+            f"{known['steps_per_second']:,.0f}/s"
+            + ("" if earned is None else f", return {earned:,.{0 if abs(earned) >= 100 else 2}f}")
+        )
+        if not console.is_terminal and int(10 * share) > int(10 * bar.tasks[0].completed):
+            console.print(f"{title} {share:4.0%}  {status}", soft_wrap=True)
+        bar.update(task, completed=share, status=status, refresh=True)
+
+    if not console.is_terminal:
+        yield report
+        return
+    with bar:
+        yield report

@@ -1,0 +1,131 @@
+"""Where a run keeps its settings, checkpoints and results."""
+
+import io
+import json
+import pickle
+import platform
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal
+
+import tomli_w
+import torch
+from filelock import FileLock, Timeout
+
+from marl_robots.core.errors import UserError, check_format
+from marl_robots.core.files import require_unused, slug, write_atomically
+from marl_robots.tasks.files import Tables, read_task_file
+
+RUN_FORMAT = 1
+SETTINGS = "settings.toml"
+MODEL = "model.mjz"
+LIBRARIES = ("marl-robots", "mujoco", "torch", "numpy", "gymnasium", "gymnasium-robotics")
+
+Checkpoint = Literal["best", "latest"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder. It can be passed wherever a path to one can."""
+
+    path: Path
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @staticmethod
+    def create(out: Path | None, name: str) -> "Run":
+        """A new, empty folder: `out`, or the first free one of runs/NAME, runs/NAME-2..."""
+        if out is not None:
+            require_unused(out, f"Choose another --out, or go on with: marl-robots resume {out}")
+            out.mkdir(parents=True, exist_ok=True)
+            return Run(out)
+        for number in count(1):
+            path = Path("runs", slug(name) + (f"-{number}" if number > 1 else ""))
+            if not path.exists():
+                break
+        path.mkdir(parents=True)
+        return Run(path)
+
+    @staticmethod
+    def open(path: Path) -> "Run":
+        if not (path / SETTINGS).is_file() or not (path / "checkpoints").is_dir():
+            raise UserError(f"{path} is not a run folder. Give the folder that `train` made.")
+        return Run(path)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system releases the lock when a process dies, however it dies."""
+        try:
+            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise UserError(f"Another process is training in {self.path}. Stop it first.") from None
+        with lock:
+            yield
+
+    @contextmanager
+    def mismatch_explained(self) -> Iterator[None]:
+        """For loading a checkpoint into what was built from the settings."""
+        try:
+            yield
+        except (RuntimeError, KeyError):
+            raise UserError(
+                f"{self.path / SETTINGS} does not fit the checkpoint beside it. Undo any edit to "
+                "it: a run's network sizes and worlds cannot change."
+            ) from None
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        summary: dict[str, Any] = json.loads((self.path / "summary.json").read_bytes())
+        return summary
+
+    def write_json(self, name: str, content: Mapping[str, Any]) -> None:
+        write_atomically(self.path / name, json.dumps(content, indent=2).encode() + b"\n")
+
+    def read_settings(self) -> Tables:
+        return read_task_file(self.path / SETTINGS)
+
+    def write_settings(self, tables: Tables) -> None:
+        (self.path / "checkpoints").mkdir(exist_ok=True)
+        if "model" in tables["env"]:
+            tables = {**tables, "env": {**tables["env"], "model": MODEL}}
+        write_atomically(self.path / SETTINGS, tomli_w.dumps(tables).encode())
+
+    def checkpoint_path(self, which: Checkpoint) -> Path:
+        return self.path / "checkpoints" / f"{which}.pt"
+
+    def save(self, which: Checkpoint, content: Mapping[str, Any]) -> None:
+        buffer = io.BytesIO()
+        torch.save({"format": RUN_FORMAT, **content}, buffer)
+        write_atomically(self.checkpoint_path(which), buffer.getvalue())
+
+    def load(self, which: Checkpoint) -> dict[str, Any]:
+        """Only tensors and plain values are read, so no code in the file can run."""
+        path = self.checkpoint_path(which)
+        if not path.is_file():
+            raise UserError(f"{path} does not exist. Restore it from a copy, or train again.")
+        try:
+            # torch does not verify the checksums that it writes.
+            with zipfile.ZipFile(path) as archive:
+                if archive.testzip() is not None:
+                    raise zipfile.BadZipFile
+            stored: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+            found = stored["format"]
+        except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, LookupError, ValueError):
+            other = "latest" if which == "best" else "best"
+            raise UserError(
+                f"The checkpoint {path} is corrupt, or is not one of ours. Restore it from a copy. "
+                f"eval, play and export can use the other one, with --checkpoint {other}."
+            ) from None
+        check_format(found, RUN_FORMAT, path)
+        return stored
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in LIBRARIES}
+    return {**libraries, "python": platform.python_version(), "machine": platform.machine()}

@@ -1,0 +1,1 @@
+"""The shipped task files, installed as `marl_robots._tasks`."""
