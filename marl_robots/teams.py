@@ -60,6 +60,10 @@ class Team:
 
 
 def _checked(agent: AgentSpec, observation: ArrayLike) -> NDArray[np.float32]:
+    if isinstance(observation, Mapping):
+        raise UserError(
+            f"The observation of {agent.name} is a dict. Flatten it with gymnasium.spaces.flatten."
+        )
     values = np.asarray(observation, np.float32).ravel()
     if len(values) != len(agent.inputs):
         raise UserError(

@@ -82,11 +82,7 @@ class Info(Command):
 
 @dataclass(frozen=True)
 class Train(Command):
-    """Train a team.
-
-    Change any setting that `info` shows with an option such as --learner.gamma 0.99,
-    --env.agent_obsk 2, --rewards.control -0.2 or --train.threads 4.
-    """
+    """Train a team. Options like --learner.gamma 0.99 change any setting that `info` shows."""
 
     task: TaskName
     algo: Algo = None

@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             print(__version__)
             return
         command: Command = tyro.extras.subcommand_cli_from_dict(
-            COMMANDS,
+            dict(COMMANDS),
             prog="marl-robots",
             description=DESCRIPTION,
             args=others or ["--help"],

@@ -70,14 +70,14 @@ class VecEnv(Protocol):
 
     spec: TeamSpec
     num_envs: int
+    max_steps: int | None
+    """The time limit of an episode, if it is known."""
     term_names: tuple[str, ...]
 
     def reset(self) -> Observation: ...
 
-    def step(self, actions: Actions) -> Step: ...
-
-    def stagger(self) -> None:
-        """Cut the current episodes short at random, so that worlds do not all end together."""
+    def step(self, actions: Actions, cut: Tensor | None = None) -> Step:
+        """The worlds in the mask `cut` are truncated after this step, as by a time limit."""
 
     def state_dict(self) -> dict[str, Any]: ...
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from marl_robots.core.errors import UserError
 from marl_robots.core.seeds import generator_for
@@ -27,7 +28,7 @@ class BatchedEnv:
         self.spec = scenario.spec
         self.num_envs = num_envs
         self.term_names = self.simulation.term_names
-        self._limit = scenario.max_episode_steps
+        self.max_steps: int | None = scenario.max_episode_steps
         self._starts = generator_for(seed, "starts")
         self._random_actions = generator_for(seed, "random actions")
         self._elapsed = torch.zeros(num_envs, dtype=torch.int64)
@@ -41,18 +42,17 @@ class BatchedEnv:
         self._started = True
         return self._observe()
 
-    def stagger(self) -> None:
-        self._elapsed.random_(self._limit, generator=self._starts)
-
-    def step(self, actions: Actions) -> Step:
+    def step(self, actions: Actions, cut: Tensor | None = None) -> Step:
         if not self._started:
             raise UserError("Call reset() before step().")
         result = self.simulation.advance(flatten_actions(self.spec, self.num_envs, actions))
         self._elapsed += 1
-        ended = self._elapsed >= self._limit
+        ended = self._elapsed >= self.simulation.scenario.max_episode_steps
         terminated = torch.zeros_like(ended) if result.terminated is None else result.terminated
         diverged = torch.zeros_like(ended) if result.diverged is None else result.diverged
         ended |= terminated | diverged
+        if cut is not None:
+            ended |= cut
 
         last = following = self._observe()
         if ended.any():

@@ -5,6 +5,7 @@ import ctypes.util
 import importlib
 import os
 import sys
+import threading
 import time
 import warnings
 from typing import Any
@@ -29,6 +30,7 @@ PALETTE = (
 UNOWNED = (0.55, 0.57, 0.6, 1.0)
 GOLDEN_RATIO = 0.618
 MAX_LEGEND_ROWS = 12
+CLOSING_SECONDS = 10.0
 NO_GL = (
     "Cannot draw, as no OpenGL context could be made ({cause}). On Linux, install EGL and Mesa "
     "(apt install libegl1 libgl1-mesa-dri), or OSMesa (apt install libosmesa6) and set "
@@ -181,12 +183,14 @@ class Window:
         self._stage = Stage(scenario)
         self._period = scenario.period
         self._next_frame = time.monotonic()
+        others = set(threading.enumerate())
         try:
             self._viewer = viewer.launch_passive(
                 self._stage.model, self._stage.data, show_left_ui=False, show_right_ui=False
             )
         except RuntimeError as error:
             raise UserError(f"Cannot open the viewer: {error}. Or use --video FILE.") from None
+        self._threads = set(threading.enumerate()) - others
         self._stage.aim(self._viewer.cam)
 
     @property
@@ -202,3 +206,6 @@ class Window:
 
     def close(self) -> None:
         self._viewer.close()
+        # At exit GLFW is shut down, which hangs if the viewer's thread is still drawing.
+        for thread in self._threads:
+            thread.join(CLOSING_SECONDS)

@@ -53,6 +53,7 @@ class PettingZooWorlds:
     """
 
     term_names: tuple[str, ...] = ()
+    max_steps: int | None = None
 
     def __init__(
         self, factory: EnvFactory, num_envs: int, seed: int, spec: TeamSpec | None = None
@@ -72,10 +73,7 @@ class PettingZooWorlds:
         flat = np.stack([self._restart(env) for env in self._envs])
         return Observation(self.spec, torch.from_numpy(flat))
 
-    def stagger(self) -> None:
-        """The episodes' length is the environment's own affair."""
-
-    def step(self, actions: Actions) -> Step:
+    def step(self, actions: Actions, cut: torch.Tensor | None = None) -> Step:
         commands = flatten_actions(self.spec, self.num_envs, actions).numpy()
         last = np.empty((self.num_envs, len(self.spec.channels)), np.float32)
         following = np.empty_like(last)
@@ -89,15 +87,18 @@ class PettingZooWorlds:
             diverged[world] = not (
                 np.isfinite(last[world]).all() and np.isfinite(reward[world]).all()
             )
-            if diverged[world] or not env.agents:
-                terminated[world] = all(fell.values()) and not diverged[world]
+            if diverged[world] or not env.agents or (cut is not None and cut[world]):
+                terminated[world] = not env.agents and all(fell.values()) and not diverged[world]
                 truncated[world] = not terminated[world]
                 following[world] = self._restart(env)
         last[diverged], reward[diverged] = following[diverged], 0.0
         return Step(
             Observation(self.spec, torch.from_numpy(following)),
             Observation(self.spec, torch.from_numpy(last)),
-            *map(torch.from_numpy, (reward, terminated, truncated, diverged)),
+            reward=torch.from_numpy(reward),
+            terminated=torch.from_numpy(terminated),
+            truncated=torch.from_numpy(truncated),
+            diverged=torch.from_numpy(diverged),
             terms=torch.zeros(self.num_envs, 0),
         )
 
@@ -115,7 +116,7 @@ class PettingZooWorlds:
         return self._flatten(env, seen)
 
     def _flatten(self, env: ParallelEnv[Any, Any, Any], seen: Mapping[Any, Any]) -> np.ndarray:
-        row = np.zeros(len(self.spec.channels), np.float32)
+        row: Any = np.zeros(len(self.spec.channels), np.float32)
         for agent in seen.keys() & self._column.keys():
             own = self.spec.agent_inputs[self._names[agent]]
             row[own] = spaces.flatten(env.observation_space(agent), seen[agent])

@@ -41,7 +41,7 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
         self.simulation = Simulation(scenario, rewards, worlds=1, threads=1)
         self.team_spec = spec = scenario.spec
         self.possible_agents = [agent.name for agent in spec.agents]
-        self.agents = []
+        self.agents: list[str] = []
         self.observation_spaces = {
             agent.name: Box(-np.inf, np.inf, (len(agent.inputs),), np.float64)
             for agent in spec.agents

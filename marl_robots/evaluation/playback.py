@@ -17,7 +17,7 @@ from marl_robots.evaluation.episodes import steps_of
 
 MAX_FRAME_RATE = 30
 # ffmpeg's settings for each kind of file. A GIF needs a palette made from its own frames.
-ENCODINGS = {
+ENCODINGS: dict[str, dict[str, object]] = {
     ".mp4": {"codec": "libx264", "quality": 7},
     ".gif": {
         "codec": "gif",

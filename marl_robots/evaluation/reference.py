@@ -29,7 +29,7 @@ class WholeState(BaseParallelWrapper[Any, Any, Any]):
 
     @property
     def state_space(self) -> Any:
-        return self.unwrapped.state_space  # type: ignore[attr-defined]
+        return self.unwrapped.state_space
 
     def reset(self, seed: int | None = None, options: Any = None) -> Any:
         seen, infos = self.env.reset(seed=seed, options=options)

@@ -34,7 +34,7 @@ def export_run(run: Run, out: Path, checkpoint: Checkpoint | None) -> list[Path]
         "period_seconds": task.scenario.period if task.source else None,
         "env_steps": env_steps,
         "versions": versions(),
-        "graphs": {agent.name: graphs[agent.name] for agent in actors.spec.agents},
+        "graphs": graphs,
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
         "spec": actors.spec.to_dict(),
     }
@@ -51,7 +51,7 @@ def export_run(run: Run, out: Path, checkpoint: Checkpoint | None) -> list[Path]
         if out.exists():
             out.rmdir()
         staged.rename(out)
-    return [out / name for name in manifest["graphs"].values()]
+    return [out / name for name in graphs.values()]
 
 
 def _free_name(stem: str, taken: dict[str, bytes]) -> str:

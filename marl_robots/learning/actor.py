@@ -39,6 +39,8 @@ class Actor(nn.Module):
     zero at the start of an episode. Actions lie in [-1, 1]; commands are in the spec's units.
     """
 
+    low: Tensor
+    high: Tensor
     centre: Tensor
     reach: Tensor
 
@@ -56,8 +58,9 @@ class Actor(nn.Module):
         noise = torch.full((copies, 1, group.num_outputs), math.log(settings.initial_noise))
         self.log_noise = nn.Parameter(noise)
         low, high = torch.tensor(group.limits).unsqueeze(2)
-        self.register_buffer("centre", (high + low) / 2)
-        self.register_buffer("reach", (high - low) / 2)
+        limits = {"low": low, "high": high, "centre": (high + low) / 2, "reach": (high - low) / 2}
+        for name, values in limits.items():
+            self.register_buffer(name, values, persistent=False)
 
     def forward(self, readings: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """One deterministic step: the commands and the next memory."""
@@ -90,7 +93,7 @@ class Actor(nn.Module):
         return self.head(x).float(), hidden
 
     def command(self, action: Tensor) -> Tensor:
-        return self.centre + self.reach * action.clamp(-1.0, 1.0)
+        return (self.centre + self.reach * action).clamp(self.low, self.high)
 
     def member(self, index: int) -> "Actor":
         """One agent's actor. Its tensors are views, so training either one trains both."""

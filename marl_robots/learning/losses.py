@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 
 def gaussian_log_density(action: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
@@ -14,6 +15,11 @@ def clipped_surrogate_loss(ratio: Tensor, advantages: Tensor, clip: float) -> Te
     """-min(ratio * A, clip(ratio, 1 - clip, 1 + clip) * A), for shape (agent, batch)."""
     gains = torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
     return gains.sum() / -ratio.shape[1]
+
+
+def saturation_loss(means: Tensor) -> Tensor:
+    """The squared excess of mean actions over [-1, 1], where noise no longer explores anything."""
+    return functional.softshrink(means, 1.0).square().sum() / means.shape[1]
 
 
 def value_loss(predicted: Tensor, targets: Tensor, weights: Tensor) -> Tensor:

@@ -4,19 +4,25 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from marl_robots.core.machine import require_memory
-from marl_robots.core.settings import Count, Fraction, NonNegative, Positive
+from marl_robots.core.settings import Count, Fraction, NonNegative, Positive, Whole
 from marl_robots.core.specs import TeamSpec
 from marl_robots.core.step import VecEnv
 from marl_robots.learning.actor import Actor, Widths
 from marl_robots.learning.critics import Critic
 from marl_robots.learning.learner import Learner, LearnerSettings
-from marl_robots.learning.losses import clipped_surrogate_loss, gaussian_log_density, value_loss
+from marl_robots.learning.losses import (
+    clipped_surrogate_loss,
+    gaussian_log_density,
+    saturation_loss,
+    value_loss,
+)
 from marl_robots.learning.optimiser import ClippedAdam
 from marl_robots.learning.returns import generalised_advantages, standardise
 from marl_robots.learning.rollout import Collector, Decisions, Rollout
@@ -39,6 +45,10 @@ class PpoSettings(LearnerSettings):
     final_learning_rate_share: Fraction = 0.0
     max_gradient_norm: Positive = 1.0
     sequence_length: Count = 16
+    saturation_penalty: NonNegative = 0.01
+    warmup_steps: Annotated[Whole, Field(ge=0)] = 0
+    warmup_gamma: Fraction = 0.95
+    warmup_episode_steps: Count = 100
 
 
 class Minibatch(NamedTuple):
@@ -79,7 +89,7 @@ class OnPolicyLearner(Learner):
         self.critic = self.build_critic()
         self.critic_optimiser = self.optimiser_for(self.critic)
         self.collector = Collector(env, self.team, settings.dtype, generator)
-        self.learning_rate = settings.learning_rate
+        self.learning_rate, self.gamma = settings.learning_rate, settings.gamma
 
     @abstractmethod
     def build_critic(self) -> Critic: ...
@@ -97,9 +107,8 @@ class OnPolicyLearner(Learner):
 
     def iterate(self, progress: float, max_length: int) -> dict[str, float]:
         settings, actors = self.settings, self.team.actors
-        fall = progress * (1 - settings.final_learning_rate_share)
-        self.learning_rate = settings.learning_rate * (1 - fall)
-        rollout = self.collector.collect(min(settings.rollout_length, max_length))
+        horizon = self._follow_schedules(progress)
+        rollout = self.collector.collect(min(settings.rollout_length, max_length), horizon)
 
         memory = {name: each.memory for name, each in rollout.decisions.items()}
         inputs = self.critic.inputs(rollout.observation, memory)
@@ -127,6 +136,23 @@ class OnPolicyLearner(Learner):
             "learning_rate": self.learning_rate,
         }
 
+    def _follow_schedules(self, progress: float) -> int | None:
+        """Set the learning rate and gamma, and return the longest episode to play.
+
+        The warm-up starts with short, short-sighted episodes, which favour quick, upright gaits
+        over slow bounds and over running on after a fall.
+        """
+        settings, limit = self.settings, self.env.max_steps
+        fall = progress * (1 - settings.final_learning_rate_share)
+        self.learning_rate = settings.learning_rate * (1 - fall)
+        if self.collector.env_steps >= settings.warmup_steps:
+            self.gamma = settings.gamma
+            return limit
+        warmth = self.collector.env_steps / settings.warmup_steps
+        self.gamma = settings.warmup_gamma + warmth * (settings.gamma - settings.warmup_gamma)
+        first = settings.warmup_episode_steps
+        return round(first * (limit / first) ** warmth) if limit and limit > first else limit
+
     @torch.no_grad()
     def estimate(self, rollout: Rollout, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """The advantages and the lambda-returns, each of shape (critic row, rollout row)."""
@@ -141,7 +167,7 @@ class OnPolicyLearner(Learner):
             terminated=rollout.terminated,
             ended=rollout.ended,
             diverged=rollout.diverged,
-            gamma=settings.gamma,
+            gamma=self.gamma,
             gae_lambda=settings.gae_lambda,
         ).flatten(1)
         return advantages, advantages + values
@@ -178,23 +204,26 @@ class OnPolicyLearner(Learner):
             order = torch.randperm(count, generator=self.generator)
             yield from order.tensor_split(math.ceil(count / size))
 
-    def ratio(self, actor: Actor, experience: Experience, batch: Minibatch) -> Tensor:
-        """The actions' probability now over their probability then, shape (agent, row)."""
+    def replay(
+        self, actor: Actor, experience: Experience, batch: Minibatch
+    ) -> tuple[Tensor, Tensor]:
+        """The actions' probability now over their probability then, and the mean actions now."""
         decisions, rows = experience.decisions, batch.rows
         memory = decisions.memory if actor.gru is None else take(decisions.memory, batch.first_rows)
         means, _ = actor.mean_action(take(decisions.features, rows), memory, batch.carried)
         now = gaussian_log_density(take(decisions.actions, rows), means, actor.log_noise)
-        return (now - take(experience.log_densities, rows)).clamp(max=MAX_LOG_RATIO).exp()
+        return (now - take(experience.log_densities, rows)).clamp(max=MAX_LOG_RATIO).exp(), means
 
     def policy_loss(self, actor: Actor, experience: Experience, batch: Minibatch) -> Tensor:
-        ratio, advantages = (
-            self.ratio(actor, experience, batch),
-            take(experience.advantages, batch.rows),
-        )
+        settings = self.settings
+        ratio, means = self.replay(actor, experience, batch)
         # A Gaussian's entropy, up to a constant. Shared weights count once for each agent.
         entropy = actor.log_noise.sum() * (len(ratio) / len(actor.log_noise))
-        surrogate = clipped_surrogate_loss(ratio, advantages, self.settings.clip)
-        return surrogate - self.settings.entropy_bonus * entropy
+        return (
+            clipped_surrogate_loss(ratio, take(experience.advantages, batch.rows), settings.clip)
+            + settings.saturation_penalty * saturation_loss(means)
+            - settings.entropy_bonus * entropy
+        )
 
 
 def take(data: Tensor, rows: Tensor) -> Tensor:

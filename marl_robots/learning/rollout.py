@@ -47,13 +47,19 @@ class Collector:
     ) -> None:
         self._env, self._team, self._dtype, self._generator = env, team, dtype, generator
         self._observation = env.reset()
-        env.stagger()
+        self.env_steps = 0
+        self._ages: Tensor | None = None
         self._memory = team.initial_memory(env.num_envs)
         self._grouped_order = [env.spec.agents.index(agent) for agent in env.spec.grouped_agents]
 
     @torch.no_grad()
-    def collect(self, length: int) -> Rollout:
+    def collect(self, length: int, horizon: int | None = None) -> Rollout:
+        """Step every world `length` times, and cut its episodes off after `horizon` steps."""
         actors = self._team.actors
+        if self._ages is None:
+            # Head starts, so that the worlds do not all end their episodes together.
+            worlds = (self._env.num_envs,)
+            self._ages = torch.randint(horizon or 1, worlds, generator=self._generator)
         decided: dict[str, list[Decisions]] = {name: [] for name in actors}
         seen, steps = [], []
         with _one_thread():
@@ -62,14 +68,18 @@ class Collector:
                 for name, actor in actors.items():
                     decided[name].append(self._decide(name))
                     commands[name] = actor.command(decided[name][-1].actions).transpose(0, 1)
-                step = self._env.step(commands)
+                self._ages += 1
+                step = self._env.step(commands, None if horizon is None else self._ages >= horizon)
                 seen.append(self._observation.flat)
                 steps.append(step)
                 self._observation = step.observation
-                ended = (step.terminated | step.truncated).unsqueeze(-1)
+                ended = step.terminated | step.truncated
+                self._ages.masked_fill_(ended, 0)
                 for name in actors:
-                    self._memory[name] = decided[name][-1].next_memory.masked_fill(ended, 0.0)
+                    kept = decided[name][-1].next_memory
+                    self._memory[name] = kept.masked_fill(ended.unsqueeze(-1), 0.0)
 
+        self.env_steps += length * self._env.num_envs
         decisions = {
             name: Decisions(*(torch.cat(column, dim=1) for column in zip(*each, strict=True)))
             for name, each in decided.items()
@@ -99,11 +109,18 @@ class Collector:
         return Decisions(features, memory, next_memory, means, actions)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"env": self._env.state_dict(), "memory": dict(self._memory)}
+        return {
+            "env": self._env.state_dict(),
+            "memory": dict(self._memory),
+            "ages": self._ages,
+            "env_steps": self.env_steps,
+        }
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
+        self.env_steps = stored["env_steps"]
         resumed = self._env.load_state_dict(stored["env"])
         self._observation = self._env.reset() if resumed is None else resumed
+        self._ages = None if resumed is None else stored["ages"]
         fresh = self._team.initial_memory(self._env.num_envs)
         self._memory = fresh if resumed is None else dict(stored["memory"])
 

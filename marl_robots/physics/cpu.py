@@ -22,6 +22,8 @@ COPIES_PER_WORLD = 4
 class CpuPhysics:
     """Implements `Physics` with float64 views of the batch's arrays."""
 
+    derived: Mapping[str, Tensor]
+
     def __init__(
         self, scene: mujoco.MjSpec, worlds: int, fields: Collection[str], threads: int | None
     ) -> None:

@@ -6,6 +6,8 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -52,24 +54,30 @@ class Metrics:
         )
         write_atomically(self._folder / "metrics.csv", text.getvalue().encode())
 
-    def series(self, name: str) -> tuple[list[float | None], list[float | None]]:
-        rows = [row for row in self.rows if row.get(name) is not None]
-        return [row["env_steps"] for row in rows], [row[name] for row in rows]
+    def series(self, name: str) -> NDArray[np.float64]:
+        """The steps at which `name` was logged and its values, shape (2, point)."""
+        points = [(row["env_steps"], row[name]) for row in self.rows if row.get(name) is not None]
+        return np.array(points, np.float64).reshape(-1, 2).T
 
     def draw(self, title: str) -> None:
         from matplotlib.figure import Figure
         from matplotlib.ticker import EngFormatter
 
-        figure = Figure(figsize=(7, 4), dpi=110, layout="constrained")
-        axes = figure.subplots()
-        axes.plot(*self.series("episode_return"), linewidth=1, label="training, with action noise")
-        axes.plot(*self.series("eval_return"), "o", label="evaluation, without")
-        axes.set(xlabel="environment steps", ylabel="team return per episode")
-        axes.set_xlim(left=0)
-        axes.set_title(title, parse_math=False)
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid(alpha=0.3)
-        axes.legend(loc="lower right")
+        figure = Figure(figsize=(7, 5), dpi=110, layout="constrained")
+        returns, rewards = figure.subplots(2, sharex=True, height_ratios=(2, 1))
+        training = "training, with action noise (whole episodes only)"
+        returns.plot(
+            *self.series("episode_return"), ".-", linewidth=1, markersize=2, label=training
+        )
+        returns.plot(*self.series("eval_return"), "o", label="evaluation, without noise")
+        returns.set_ylabel("team return per episode")
+        returns.set_title(title, parse_math=False)
+        returns.legend()
+        rewards.plot(*self.series("reward"), linewidth=1)
+        rewards.set(xlabel="environment steps", ylabel="reward per step", xlim=(0, None))
+        rewards.xaxis.set_major_formatter(EngFormatter(sep=""))
+        for axes in (returns, rewards):
+            axes.grid(alpha=0.3)
         picture = io.BytesIO()
         figure.savefig(picture, format="png")
         write_atomically(self._folder / "curve.png", picture.getvalue())

@@ -15,12 +15,11 @@ class Monitor:
     def __init__(self, env: VecEnv) -> None:
         self._env = env
         self.spec, self.num_envs, self.term_names = env.spec, env.num_envs, env.term_names
+        self.max_steps = env.max_steps
         self.env_steps = 0
         self.diverged = 0
         self._returns = torch.zeros(env.num_envs)
         self._lengths = torch.zeros(env.num_envs)
-        # Being cut short by `stagger` says nothing about the team.
-        self._staggered = torch.zeros(env.num_envs, dtype=torch.bool)
         self._sums: dict[str, Any] = defaultdict(float)
 
     def reset(self) -> Observation:
@@ -28,12 +27,8 @@ class Monitor:
         self._lengths.zero_()
         return self._env.reset()
 
-    def stagger(self) -> None:
-        self._env.stagger()
-        self._staggered.fill_(True)
-
-    def step(self, actions: Actions) -> Step:
-        step, sums = self._env.step(actions), self._sums
+    def step(self, actions: Actions, cut: torch.Tensor | None = None) -> Step:
+        step, sums = self._env.step(actions, cut), self._sums
         self.env_steps += self.num_envs
         reward = step.reward.mean(dim=1)
         self._returns += reward
@@ -43,12 +38,15 @@ class Monitor:
         sums["terms"] += step.terms.sum(dim=0)
         ended = step.terminated | step.truncated
         if ended.any():
-            whole = step.terminated | (ended & ~self._staggered & ~step.diverged)
+            whole = ended & ~step.diverged
+            if cut is not None:
+                # The return of an episode that the learner cut short says nothing of the team.
+                whole &= ~cut | step.terminated | (self._lengths == (self.max_steps or 0))
             sums["episodes"] += int(whole.sum())
             sums["return"] += self._returns[whole].sum()
             sums["length"] += self._lengths[whole].sum()
             self.diverged += int(step.diverged.sum())
-            for running in (self._returns, self._lengths, self._staggered):
+            for running in (self._returns, self._lengths):
                 running.masked_fill_(ended, 0)
         return step
 
@@ -69,10 +67,10 @@ class Monitor:
         return {
             "env": self._env.state_dict(),
             "counts": (self.env_steps, self.diverged),
-            "running": (self._returns.clone(), self._lengths.clone(), self._staggered.clone()),
+            "running": (self._returns.clone(), self._lengths.clone()),
         }
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> Observation | None:
         self.env_steps, self.diverged = stored["counts"]
-        self._returns, self._lengths, self._staggered = (each.clone() for each in stored["running"])
+        self._returns, self._lengths = (each.clone() for each in stored["running"])
         return self._env.load_state_dict(stored["env"])

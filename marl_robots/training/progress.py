@@ -27,10 +27,13 @@ def progress_bar(title: str) -> Iterator[Report]:
 
     def report(share: float, row: Row) -> None:
         known.update({name: value for name, value in row.items() if value is not None})
-        earned = known.get("episode_return")
+        for name in ("episode_return", "eval_return"):
+            if row[name] is not None:
+                known["return"] = known[name]
+        earned = known.get("return")
         status = (
             f"{known['seconds']:.0f} s, {known['env_steps']:,.0f} steps, "
-            f"{known['steps_per_second']:,.0f}/s"
+            f"{known['steps_per_second']:,.0f}/s, reward {known['reward']:.2f}"
             + ("" if earned is None else f", return {earned:,.{0 if abs(earned) >= 100 else 2}f}")
         )
         if not console.is_terminal and int(10 * share) > int(10 * bar.tasks[0].completed):

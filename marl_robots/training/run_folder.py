@@ -115,14 +115,15 @@ class Run:
                 if archive.testzip() is not None:
                     raise zipfile.BadZipFile
             stored: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
-            found = stored["format"]
+            if not isinstance(stored, dict) or not stored.keys() >= {"format", "spec", "learner"}:
+                raise ValueError
         except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, LookupError, ValueError):
             other = "latest" if which == "best" else "best"
             raise UserError(
                 f"The checkpoint {path} is corrupt, or is not one of ours. Restore it from a copy. "
                 f"eval, play and export can use the other one, with --checkpoint {other}."
             ) from None
-        check_format(found, RUN_FORMAT, path)
+        check_format(stored["format"], RUN_FORMAT, path)
         return stored
 
 

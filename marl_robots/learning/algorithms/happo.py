@@ -43,7 +43,7 @@ class Happo(OnPolicyLearner):
             for batch in self.minibatches(ended):
                 self.optimisers[turn].step(self.policy_loss(actor, own, batch), self.learning_rate)
             with torch.no_grad():
-                earlier_ratios *= self.ratio(actor, own, self.whole_rollout(ended))
+                earlier_ratios *= self.replay(actor, own, self.whole_rollout(ended))[0]
 
     def parts(self) -> dict[str, Any]:
         return super().parts() | {f"optimiser_{i}": each for i, each in enumerate(self.optimisers)}

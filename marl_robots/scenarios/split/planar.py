@@ -41,7 +41,7 @@ class CoupledHalfCheetah(HalfCheetah):
 
     ctrl_cost_weight: Finite = 0.05
 
-    SPLITS = {"1p1": [[f"{joint}{i}" for joint in BACK_LEG + FRONT_LEG] for i in range(2)]}
+    SPLITS = {"1p1": [tuple(f"{joint}{i}" for joint in BACK_LEG + FRONT_LEG) for i in range(2)]}
     OWN_CATEGORIES = ("qpos", "qvel", "ten_J", "ten_length", "ten_velocity")
     SLIDERS = ("rootx0", "rootz0", "rootx1", "rootz1")
 

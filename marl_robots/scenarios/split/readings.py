@@ -1,6 +1,8 @@
 """Named sensors for MuJoCo's own fields."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import mujoco
 
@@ -8,7 +10,6 @@ from marl_robots.core.specs import Channel
 from marl_robots.scenarios.base import Sensor
 from marl_robots.scenarios.split.anatomy import Anatomy
 
-CLIPPED = "_clipped"
 SPATIAL_INERTIA = ("xx", "yy", "zz", "xy", "xz", "yz", "mx", "my", "mz", "mass")
 # MuJoCo's "c" quantities are about the robot's centre of mass, along the world's axes.
 COM_FRAME = "world axes at the centre of mass"
@@ -19,7 +20,10 @@ def axes(name: str, unit: str, frame: str, letters: Sequence[str] = "xyz") -> li
 
 
 def clipped(channels: Sequence[Channel]) -> list[Channel]:
-    return [Channel(channel.name + CLIPPED, channel.unit, channel.frame) for channel in channels]
+    """knee.vel becomes knee.clipped_vel."""
+    return [
+        replace(c, name=re.sub(r"\.(\w+(\.[xyz])?)$", r".clipped_\1", c.name)) for c in channels
+    ]
 
 
 def joint_channels(anatomy: Anatomy, joint: str, field: str) -> list[Channel]:

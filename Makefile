@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+PEERS_INSTALLED := .venv-peers/.installed
+
+.PHONY: install demo test lint bench bench-learning
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# Each demo gets a folder of its own, as a run is never overwritten.
+DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
+
+demo: $(INSTALLED)
+	$(BIN)/marl-robots train cheetah-2x3 --minutes 1 --out $(DEMO)
+	$(BIN)/marl-robots eval $(DEMO)
+	$(BIN)/marl-robots export $(DEMO) --out $(DEMO)/bundle
+	@echo
+	@echo "Watch it:           $(BIN)/marl-robots play $(DEMO)"
+	@echo "Or with no display: $(BIN)/marl-robots play $(DEMO) --video cheetah.mp4"
+
+test: lint
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The peers stay out of the product's own environment.
+$(PEERS_INSTALLED): benchmarks/peers.txt constraints.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --constraint constraints.txt --requirement benchmarks/peers.txt
+	touch $@
+
+bench: $(INSTALLED) $(PEERS_INSTALLED)
+	$(BIN)/python benchmarks/speed.py --peers .venv-peers/bin/python
+
+bench-learning: $(INSTALLED)
+	$(BIN)/python benchmarks/learning.py

@@ -1,0 +1,206 @@
+"""Rates, start-up and memory, beside bare MuJoCo and the peers. Run it on a quiet machine.
+
+Rates drift, so the things that are compared take turns, and each figure is a median.
+"""
+
+import argparse
+import csv
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from mujoco.batch import Batch
+
+import marl_robots as mr
+from marl_robots.core.machine import usable_cores
+from marl_robots.core.settings import to_table
+from marl_robots.physics.models import known_deprecations_ignored
+from marl_robots.scenarios.split.upstream import import_mamujoco
+from marl_robots.tasks.task import Task, task_tables
+from marl_robots.training.plan import Plan
+
+HEADLINE = "cheetah-2x3"
+# Each with the number of batched steps that are timed.
+BODIES = {HEADLINE: 150, "hopper-3x1": 60, "ant-4x2": 30}
+WORLDS = 512
+ROUNDS = 3
+CLI = [sys.executable, "-m", "marl_robots"]
+
+
+def rate(step, actions, worlds):
+    """Steps per second on the second pass, once the robots have met the floor."""
+    for _ in ("warm-up", "timed"):
+        began = time.perf_counter()
+        for action in actions:
+            step(action)
+    return worlds * len(actions) / (time.perf_counter() - began)
+
+
+def our_rate(task, steps, worlds=WORLDS, **settings):
+    env = mr.make(task, worlds, **settings)
+    env.reset()
+    return rate(env.step, [env.random_actions() for _ in range(steps)], worlds)
+
+
+def bare_rate(task, steps, worlds=WORLDS, **settings):
+    """The unchanged model from the task's starts, with random controls and nothing else."""
+    scenario = Task.load(task, {"env": settings}).scenario
+    batch = Batch(scenario.compiled, worlds, usable_cores())
+    batch.qpos, batch.qvel = (x.numpy() for x in scenario.start(worlds, torch.Generator()))
+    controls = batch.bind("ctrl")
+
+    def step(action):
+        controls[:] = action
+        batch.step(nstep=scenario.frame_skip)
+
+    return rate(step, np.random.default_rng(0).uniform(-1, 1, (steps, *controls.shape)), worlds)
+
+
+def single_rate(env, steps=2000):
+    env.reset(seed=0)
+
+    def step(actions):
+        env.step(actions)
+        if not env.agents:
+            env.reset()
+
+    actions = [{a: env.action_space(a).sample() for a in env.agents} for _ in range(steps)]
+    return rate(step, actions, 1)
+
+
+def peer_rate(python, script, *arguments):
+    command = [Path(python).absolute(), Path(__file__).absolute().parent / "peers" / script]
+    with tempfile.TemporaryDirectory() as scratch:
+        done = subprocess.run(
+            [*command, *map(str, arguments)], cwd=scratch, capture_output=True, text=True
+        )
+    if done.returncode:
+        sys.exit(done.stderr)
+    return float(done.stdout.split()[-1])
+
+
+def train(*options):
+    """Trains through the command line. Returns the rows of metrics.csv, and peak memory in GB."""
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [*CLI, "train", *options, "--out", scratch]
+        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            sys.exit(f"{command} failed")
+        with Path(scratch, "metrics.csv").open() as file:
+            return list(csv.DictReader(file)), usage.ru_maxrss * 1024 / 1e9
+
+
+def training_rate(*options):
+    rows, _ = train(HEADLINE, "--minutes", "0.3", *options)
+    return statistics.median(float(row["steps_per_second"]) for row in rows)
+
+
+def medians(*measures):
+    rounds = [[measure() for measure in measures] for _ in range(ROUNDS)]
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
+def table(title, *columns):
+    print(f"\n### {title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells):
+    shown = (f"{cell:,.0f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("|", " | ".join(shown), "|", flush=True)
+
+
+def environments(peers):
+    table("Env steps/s", "Task", "Ours", "Bare", "Of bare", "EnvPool", "Of EnvPool")
+    for task, steps in BODIES.items():
+        body = type(Task.load(task, {}).scenario).__name__
+        ours, bare, pool = medians(
+            lambda: our_rate(task, steps),
+            lambda: bare_rate(task, steps),
+            lambda: peer_rate(peers, "envpool_rate.py", body, WORLDS, usable_cores(), steps),
+        )
+        row(task, ours, bare, f"{ours / bare:.0%}", pool, f"{ours / pool:.1f}x")
+
+
+def training(peers):
+    ours, float32, bare = medians(
+        training_rate,
+        lambda: training_rate("--learner.precision", "float32"),
+        lambda: bare_rate(HEADLINE, BODIES[HEADLINE]),
+    )
+    settings = json.dumps(to_table(Plan.from_tables(task_tables(HEADLINE, {})).learner))
+    others = {
+        "Ours": ours,
+        "Ours in float32": float32,
+        "TorchRL": peer_rate(peers, "torchrl_mappo.py", settings),
+        "skrl": peer_rate(peers, "skrl_mappo.py", settings),
+        "Bare physics": bare,
+    }
+    table(f"MAPPO on {HEADLINE}", "", "Steps/s", "Of bare", "Ours is")
+    for name, value in others.items():
+        row(name, value, f"{value / bare:.0%}", f"{ours / value:.1f}x")
+
+
+def one_world(peers):
+    table("One world through PettingZoo, steps/s", "Task", "Ours", "MaMuJoCo", "Ratio")
+    for task in BODIES:
+        body = Task.load(task, {}).scenario
+        with known_deprecations_ignored():
+            upstream = import_mamujoco("mamujoco_v1").parallel_env(
+                type(body).__name__, body.agent_conf
+            )
+        ours, theirs = medians(
+            lambda: single_rate(mr.parallel_env(task)), lambda: single_rate(upstream)
+        )
+        row(task, ours, theirs, f"{ours / theirs:.2f}x")
+
+
+def scaling(peers):
+    table("Microseconds per step on ManySegmentSwimmer", "Agents", "Ours", "Bare", "Per agent")
+    for agents in (2, 5, 10, 20):
+        swimmer = {"scenario": "ManySegmentSwimmer", "agent_conf": f"{agents}x1"}
+        steps = 100 // agents
+        rates = medians(
+            lambda: our_rate("mamujoco", steps, **swimmer),
+            lambda: bare_rate("mamujoco", steps, **swimmer),
+        )
+        ours, bare = (1e6 / each for each in rates)
+        row(agents, f"{ours:.1f}", f"{bare:.1f}", f"{ours / agents:.1f}")
+    table(f"Microseconds per step on {HEADLINE}", "Worlds", "Ours", "Bare")
+    for worlds in (256, 1024, 8192):
+        rates = medians(
+            lambda: our_rate(HEADLINE, 20, worlds), lambda: bare_rate(HEADLINE, 20, worlds)
+        )
+        row(worlds, *(f"{1e6 / each:.1f}" for each in rates))
+
+
+def start_up(peers):
+    def help_seconds():
+        began = time.perf_counter()
+        subprocess.run([*CLI, "--help"], check=True, capture_output=True)
+        return time.perf_counter() - began
+
+    rows, memory = train(HEADLINE, "--minutes", "0.5")
+    table("Start-up and memory", "", "")
+    row("`--help`", f"{medians(help_seconds)[0]:.2f} s")
+    row("First rollout and update done", f"{float(rows[0]['seconds']):.1f} s")
+    row("Peak memory in training", f"{memory:.2f} GB")
+
+
+if __name__ == "__main__":
+    sections = {f.__name__: f for f in (environments, training, one_world, scaling, start_up)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", required=True, help="a Python that has peers.txt installed")
+    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
+    arguments = parser.parse_args()
+    for name in arguments.only:
+        sections[name](arguments.peers)

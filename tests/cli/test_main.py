@@ -1,0 +1,90 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from games import SMALL
+
+from marl_robots.cli.main import main
+from marl_robots.cli.overrides import split_overrides
+from marl_robots.core.shipped import shipped_tasks
+
+
+def test_help_and_list_import_nothing_heavy():
+    script = (
+        "import sys; from marl_robots.cli.main import main; main(['list']);"
+        "print({'torch', 'mujoco', 'numpy'} & set(sys.modules))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.endswith("set()\n")
+    assert all(task in printed for task in shipped_tasks())
+
+
+def test_info_names_what_each_agent_sees_and_drives(capsys):
+    main(["info", "cheetah-2x3", "--env.agent_obsk", "0"])
+    back = capsys.readouterr().out.split("agent_0")[1].split("agent_1")[0]
+    assert "bshin[-1,1]" in back
+    assert "bthigh.vel[rad/s]" in back
+    assert "fthigh" not in back
+
+
+def test_train_resume_eval_export_print_no_stray_notices():
+    def run(*arguments):
+        command = [sys.executable, "-m", "marl_robots", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True)
+
+    small = [f"--learner.{name}={value}" for name, value in SMALL.items()]
+    run(
+        "train",
+        "cheetah-2x3",
+        "--minutes",
+        "0.01",
+        "--out",
+        "a b",
+        "--env.max_episode_steps=9",
+        *small,
+    )
+    assert "Finished: 1,024 steps" in run("resume", "a b", "--steps", "1024").stdout
+    assert run("export", "a b", "--out", "bundle").stderr == ""
+    scored = run("eval", "bundle", "--json", "--reference", "--episodes", "2")
+    assert scored.stderr == ""
+    assert json.loads(scored.stdout)["episodes"] == 2
+    assert sorted(path.name for path in Path().iterdir()) == ["a b", "bundle"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train cheetah2x3", "Did you mean 'cheetah-2x3'?"),
+        ("train missing.toml", "does not exist"),
+        ("train cheetah-2x3 --algo MAPO", "Did you mean 'mappo'?"),
+        ("train cheetah-2x3 --learner.learning_rat 1", "Did you mean 'learning_rate'?"),
+        ("train cheetah-2x3 --lerner.gamma 1", "Did you mean 'learner'?"),
+        ("train cheetah-2x3 --learner.gamma", "needs a value"),
+        ("train cheetah-2x3 --learner.gamma high", "Bad value 'high' for learner.gamma"),
+        ("train cheetah-2x3 --steps 0", "Bad value 0 for train.steps"),
+        ("train cheetah-2x3 --steps 1 --minutes 1", "either steps or minutes"),
+        ("train cheetah-2x3 --device cuda", "Use the device cpu"),
+        ("train cheetah-2x3 --learner.num_envs 100000000000", "GB of memory"),
+        ("train cheetah-2x3 --learner.actor_widths [9000000,9000000]", "GB of memory"),
+        ("train cheetah-2x3 --out /dev/null/run", "cannot use /dev/null/run"),
+        ("resume .", "not a run folder"),
+        ("eval runs/none", "not a run folder"),
+        ("export nowhere --out x", "not a run folder"),
+    ],
+)
+def test_a_mistake_exits_2_with_one_message(command, message, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(command.split())
+    printed = capsys.readouterr()
+    assert (stop.value.code, printed.out, printed.err.count("\n")) == (2, "", 1)
+    assert message in printed.err
+
+
+def test_overrides_are_read_as_toml_values_or_as_text():
+    words = "train x --env.agent-conf 2x3 --rewards.control -1e-2 --seed 3 --learner.a=[1,2]"
+    assert split_overrides(words.split()) == (
+        ["train", "x", "--seed", "3"],
+        {"env": {"agent_conf": "2x3"}, "rewards": {"control": -0.01}, "learner": {"a": [1, 2]}},
+    )

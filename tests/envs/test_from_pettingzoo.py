@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import torch
+from games import ITERATION, SMALL
+from gymnasium.spaces import Box, Dict
+from mpe2 import simple_spread_v4
+from pettingzoo import ParallelEnv
+
+import marl_robots as mr
+from marl_robots.envs.from_pettingzoo import PettingZooWorlds
+
+
+def spread():
+    return simple_spread_v4.parallel_env(continuous_actions=True)
+
+
+class Relay(ParallelEnv):
+    """Agent 7 terminates on the first step, and agent 8 is truncated on the second."""
+
+    possible_agents = [7, 8]
+
+    def observation_space(self, agent):
+        return Dict({"time": Box(0, 9, (1,))})
+
+    def action_space(self, agent):
+        return Box(0, 10, (2, 1) if agent == 7 else (1,))
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time = [7, 8], 0
+        return {agent: {"time": np.zeros(1)} for agent in self.agents}, {}
+
+    def step(self, actions):
+        assert list(actions) == self.agents
+        assert all(self.action_space(agent).contains(actions[agent]) for agent in actions)
+        self.time += 1
+        self.agents = [8] if self.time == 1 else []
+        return (
+            {agent: {"time": np.array([self.time])} for agent in actions},
+            {agent: float(action.sum()) for agent, action in actions.items()},
+            {agent: agent == 7 for agent in actions},
+            dict.fromkeys(actions, self.time == 2),
+            {},
+        )
+
+
+def test_agents_that_leave_early_and_spaces_that_are_not_flat():
+    env = PettingZooWorlds(Relay, 1, seed=0)
+    env.reset()
+    actions = {"group_0": torch.tensor([[[1.0, 2.0]]]), "group_1": torch.tensor([[[4.0]]])}
+    first, second = env.step(actions), env.step(actions)
+    assert (first.reward.tolist(), second.reward.tolist()) == ([[3, 4]], [[0, 4]])
+    assert (first.truncated.item(), second.truncated.item()) == (False, True)
+    assert not second.terminated
+    assert second.last_observation.state.tolist() == [[0, 2]]
+    assert second.observation.state.tolist() == [[0, 0]]
+
+
+def test_a_trained_team_acts_for_the_agents_that_are_present():
+    run = mr.train(Relay, steps=ITERATION, learner=SMALL, progress=False)
+    team = mr.load_team(run)
+    actions = team.act({8: [1.0]})
+    assert list(actions) == [8]
+    assert Relay().action_space(8).contains(actions[8])
+    with pytest.raises(mr.UserError, match="Flatten it"):
+        team.act(Relay().reset()[0])
+
+
+def test_discrete_actions_are_refused_with_the_remedy():
+    with pytest.raises(mr.UserError, match="continuous_actions=True"):
+        mr.train(simple_spread_v4.parallel_env, steps=1)
+
+
+def test_mappo_learns_simple_spread():
+    settings = {"share_weights": True, "rollout_length": 50, "minibatch_size": 200, "gamma": 0.9}
+    run = mr.train(spread, steps=40_000, learner=settings, train={"evaluations": 1}, progress=False)
+    untrained = mr.train(spread, steps=1, train={"evaluations": 1}, progress=False)
+    before, after = (mr.evaluate(team, 100, task=spread) for team in (untrained, run))
+    assert after.return_mean > before.return_mean + 4 * before.return_stderr
+
+
+def test_a_foreign_run_resumes_with_its_factory_and_says_so_without():
+    run = mr.train(Relay, steps=ITERATION, learner=SMALL, progress=False)
+    with pytest.raises(mr.UserError, match="pass the same factory"):
+        mr.resume(run, steps=2 * ITERATION)
+    mr.resume(run, steps=2 * ITERATION, task=Relay, progress=False)
+    assert run.summary["env_steps"] == 2 * ITERATION

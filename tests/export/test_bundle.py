@@ -1,0 +1,106 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from games import ITERATION, QUICK, SMALL, team_spec
+
+import marl_robots as mr
+from marl_robots.export.graph import to_onnx, verify
+from marl_robots.learning.actor import Actor, ActorSettings
+from marl_robots.runtime.bundle import Graph
+
+
+@pytest.fixture(scope="module")
+def exported(hopper_run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundles") / "hopper"
+    mr.export_team(hopper_run, folder)
+    return folder
+
+
+@pytest.fixture
+def bundle(exported):
+    return Path(shutil.copytree(exported, "my bundle"))
+
+
+@pytest.mark.parametrize(
+    ("algo", "learner"),
+    [("mappo", {"share_weights": True, "history": 3}), ("happo", {"gru_size": 5}), ("ippo", {})],
+)
+def test_onnx_equals_the_trainer_over_100_steps_with_a_reset_at_40(algo, learner):
+    settings = {**QUICK, "learner": {**SMALL, "learning_rate": 0.02, **learner}}
+    run = mr.train("hopper-3x1", algo, steps=3 * ITERATION, **settings)
+    assert len(mr.export_team(run, "bundle")) == 3
+    trained, robots, rng = mr.load_team(run), mr.load_team("bundle"), np.random.default_rng(0)
+    for step in range(100):
+        if step == 40:
+            trained.reset(), robots.reset()
+        scale = (0.1, 1.0, 0.0, 1e4)[step % 4]
+        seen = {a.name: scale * rng.normal(size=len(a.inputs)) for a in trained.spec.agents}
+        expected, found = trained.act(seen), robots.act(seen)
+        for agent in seen:
+            np.testing.assert_allclose(found[agent], expected[agent], atol=1e-5, rtol=0)
+
+
+def test_a_graph_runs_in_plain_onnxruntime_and_holds_no_paths(bundle, hopper_run):
+    seen, _ = mr.parallel_env("hopper-3x1").reset(seed=0)
+    session = onnxruntime.InferenceSession(bundle / "agent_1.onnx")
+    (commands,) = session.run(["commands"], {"readings": seen["agent_1"][None].astype(np.float32)})
+    assert commands[0] == pytest.approx(mr.load_team(hopper_run).act(seen)["agent_1"], abs=1e-5)
+    assert b".py" not in (bundle / "agent_1.onnx").read_bytes()
+
+
+def test_the_runtime_loads_a_bundle_without_torch_or_mujoco(bundle):
+    script = (
+        "import pathlib, sys; from marl_robots.runtime.bundle import Bundle;"
+        f"graphs = Bundle.load(pathlib.Path('{bundle}')).graphs;"
+        "print(len(graphs), {'torch', 'mujoco'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "3 set()\n"
+
+
+def test_verification_catches_a_graph_that_differs():
+    actor = Actor(team_spec([(3, 2)], 1).groups[0], ActorSettings())
+    graph = Graph(to_onnx(actor))
+    with torch.no_grad():
+        actor.head.bias += 0.01
+    with pytest.raises(RuntimeError, match="differs"):
+        verify(actor, graph)
+
+
+def test_agents_names_never_become_paths(rig):
+    agents = {"../Up": ["a"], "../up": ["b"], "[red]ü": ["c"]}
+    run = mr.train("mjcf", steps=1, **{**QUICK, "env": {**rig, **QUICK["env"], "agents": agents}})
+    files = mr.export_team(run, "bundle")
+    assert {path.parent for path in files} == {Path("bundle")}
+    assert len({path.name.lower() for path in files}) == 3
+    assert [agent.name for agent in mr.load_team("bundle").spec.agents] == list(agents)
+
+
+def test_a_bundle_is_never_overwritten(bundle, hopper_run):
+    with pytest.raises(mr.UserError, match="never overwritten"):
+        mr.export_team(hopper_run, bundle)
+
+
+def newer(path):
+    path.write_text(json.dumps({**json.loads(path.read_text()), "format": 2}))
+
+
+@pytest.mark.parametrize(
+    ("file", "spoil", "message"),
+    [
+        ("agent_0.onnx", lambda path: path.write_bytes(b"x"), "has changed"),
+        ("agent_0.onnx", Path.unlink, "is missing"),
+        ("manifest.json", lambda path: path.write_text("{"), "is corrupt"),
+        ("manifest.json", newer, "Upgrade marl-robots"),
+    ],
+)
+def test_a_damaged_bundle_is_refused(bundle, file, spoil, message):
+    spoil(bundle / file)
+    with pytest.raises(mr.UserError, match=message):
+        mr.load_team(bundle)

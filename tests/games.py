@@ -1,0 +1,95 @@
+"""Tiny batched games with known answers, and small settings for quick training."""
+
+import torch
+
+from marl_robots.core.seeds import generator_for
+from marl_robots.core.settings import parse
+from marl_robots.core.specs import AgentSpec, Channel, Command, TeamSpec
+from marl_robots.core.step import Observation, Step, flatten_actions
+from marl_robots.learning.algorithms import find_algorithm
+
+SMALL = {
+    "num_envs": 8,
+    "rollout_length": 16,
+    "minibatch_size": 64,
+    "epochs": 2,
+    "actor_widths": [16],
+    "critic_widths": [16],
+}
+# Short episodes keep evaluations quick.
+QUICK = {
+    "learner": SMALL,
+    "env": {"max_episode_steps": 20},
+    "train": {"evaluations": 1, "eval_episodes": 2},
+    "progress": False,
+}
+ITERATION = SMALL["num_envs"] * SMALL["rollout_length"]
+
+
+def team_spec(shapes, state, shared_reward=True):
+    agents = tuple(
+        AgentSpec(
+            f"agent_{number}",
+            tuple(Channel(f"in{i}") for i in range(inputs)),
+            tuple(Command(f"out{i}", -1.0, 1.0) for i in range(outputs)),
+        )
+        for number, (inputs, outputs) in enumerate(shapes)
+    )
+    return TeamSpec(agents, tuple(Channel(f"s{i}") for i in range(state)), shared_reward)
+
+
+class CueGame:
+    """Each agent is shown a cue of +-0.5 and, `delay` steps later, must play it on every output.
+
+    The reward is minus the mean squared miss: 0 at best, and -0.25 without the cue. An agent's
+    inputs are its cue, the step number, and constants.
+    """
+
+    term_names = ()
+    max_steps = None
+
+    def __init__(self, worlds, shapes=((2, 1), (3, 3), (2, 1)), delay=0, shared_reward=True):
+        self.spec = team_spec(shapes, len(shapes) + 1, shared_reward)
+        self.num_envs, self.delay = worlds, delay
+        self.generator = torch.Generator().manual_seed(0)
+
+    def reset(self):
+        shape = (self.num_envs, len(self.spec.agents))
+        self.cues, self.time = torch.randint(2, shape, generator=self.generator) - 0.5, 0
+        return self.observe()
+
+    def observe(self):
+        flat = torch.ones(self.num_envs, len(self.spec.channels))
+        for number, agent in enumerate(self.spec.agents):
+            first = self.spec.agent_inputs[agent.name].start
+            flat[:, first] = self.cues[:, number] * (self.time == 0)
+            flat[:, first + 1] = self.time
+        flat[:, self.spec.state_columns][:, :-1] = self.cues
+        flat[:, -1] = self.time
+        return Observation(self.spec, flat)
+
+    def step(self, actions, cut=None):
+        flat, over = flatten_actions(self.spec, self.num_envs, actions), self.time == self.delay
+        misses = [
+            (flat[:, self.spec.agent_outputs[agent.name]] - cue[:, None]).square().mean(dim=1)
+            for agent, cue in zip(self.spec.agents, self.cues.T, strict=True)
+        ]
+        reward = -torch.stack(misses, dim=1) * over
+        if self.spec.shared_reward:
+            reward = reward.mean(dim=1, keepdim=True).expand_as(reward)
+        self.time += 1
+        last, never = self.observe(), torch.zeros(self.num_envs, dtype=torch.bool)
+        following = self.reset() if over else last
+        return Step(following, last, reward, never | over, never, never, reward[:, :0])
+
+
+def make_learner(algo, env, seed=0, **settings):
+    algorithm = find_algorithm(algo)
+    table = {**SMALL, "num_envs": env.num_envs, **settings}
+    torch.manual_seed(seed)
+    return algorithm(env, parse(algorithm.Settings, table, "learner"), generator_for(seed, "test"))
+
+
+def weights_of(run, checkpoint="latest"):
+    team = run.load(checkpoint)["learner"]["team"]
+    return torch.cat([tensor.flatten().float() for tensor in team.values()])
