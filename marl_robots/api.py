@@ -131,6 +131,8 @@ def evaluate(
 
     With `reference`, the episodes are played in Gymnasium-Robotics' own environment.
     """
+    if reference and rewards:
+        raise UserError("The reference has upstream's rewards. Leave out one of the two options.")
     loaded, played = _team_and_task(team, checkpoint, task, _given(env=env, rewards=rewards))
     make_env = functools.partial(reference_worlds, played.scenario) if reference else played.batched
     return score(

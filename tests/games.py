@@ -58,6 +58,9 @@ class CueGame:
         self.cues, self.time = torch.randint(2, shape, generator=self.generator) - 0.5, 0
         return self.observe()
 
+    def close(self):
+        pass
+
     def observe(self):
         flat = torch.ones(self.num_envs, len(self.spec.channels))
         for number, agent in enumerate(self.spec.agents):

@@ -19,7 +19,9 @@ def blocks(language):
     return [
         pytest.param(code, id=f"{page.name}-{number}")
         for page in PAGES
-        for number, code in enumerate(re.findall(f"```{language}\n(.*?)```", page.read_text(), re.S))
+        for number, code in enumerate(
+            re.findall(f"```{language}\n(.*?)```", page.read_text(), re.S)
+        )
     ]
 
 
@@ -33,7 +35,9 @@ def test_python_examples_run(code):
 
 @pytest.mark.parametrize("text", blocks("toml"))
 def test_task_file_examples_load(text, rig):
-    text = text.replace('"front_hip", "front_knee"', '"a", "b"').replace('"back_hip", "back_knee"', '"c"')
+    text = text.replace('"front_hip", "front_knee"', '"a", "b"').replace(
+        '"back_hip", "back_knee"', '"c"'
+    )
     path = Path(rig["model"]).rename("my robots/my_robot.xml").with_name("task.toml")
     path.write_text(text)
     assert Plan.from_tables(task_tables(path, {})).algo == "mappo"

@@ -5,7 +5,6 @@ Nothing heavy is imported until a command runs, so that `--help` is quick.
 
 import dataclasses
 import json
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -118,14 +117,14 @@ class Resume(Command):
 
 
 def _report(run: "Run") -> None:
-    summary, folder = run.summary, shlex.quote(str(run.path))
+    summary = run.summary
     print(
         f"Finished: {summary['env_steps']:,} steps in {summary['train_seconds']:.0f} s, "
         f"best return {summary['best_return']:,.1f}. The run is in {run.path}."
     )
     if summary["diverged"]:
         print(f"The simulation blew up {summary['diverged']:,} times; those steps were left out.")
-    print(f"Score it:  marl-robots eval {folder}\nWatch it:  marl-robots play {folder}")
+    print(f"Score it:  {run.command('eval')}\nWatch it:  {run.command('play')}")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Parses the command line, and turns a user's mistake into one message and exit status 2."""
 
+import io
 import sys
 import time
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> None:
     began = time.monotonic()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         others, overrides = split_overrides(sys.argv[1:] if arguments is None else arguments)
         if others == ["--version"]:

@@ -1,12 +1,14 @@
 """What this machine can hold."""
 
 import os
+from pathlib import Path
 
 import psutil
 
 from marl_robots.core.errors import UserError
 
 GIGABYTE = 1e9
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def usable_cores() -> int:
@@ -18,6 +20,8 @@ def usable_cores() -> int:
 def require_memory(size: float, purpose: str, remedy: str) -> None:
     """Refuse to allocate `size` bytes if they are not free, before the system kills us for it."""
     free = psutil.virtual_memory().available
+    if CONTAINER_LIMIT.exists() and (limit := CONTAINER_LIMIT.read_text().strip()).isdecimal():
+        free = min(free, int(limit) - psutil.Process().memory_info().rss)
     if size > free:
         raise UserError(
             f"{purpose} would need about {size / GIGABYTE:,.1f} GB of memory, but this machine "

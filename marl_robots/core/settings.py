@@ -17,10 +17,12 @@ def _refuse_bool(value: object) -> object:
     return value
 
 
-Whole = Annotated[int, BeforeValidator(_refuse_bool)]
+Whole = Annotated[int, Field(le=10**15), BeforeValidator(_refuse_bool)]
 Count = Annotated[Whole, Field(ge=1)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
-Finite = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_refuse_bool)]
+Finite = Annotated[
+    float, Field(allow_inf_nan=False, ge=-1e15, le=1e15), BeforeValidator(_refuse_bool)
+]
 Positive = Annotated[Finite, Field(gt=0)]
 NonNegative = Annotated[Finite, Field(ge=0)]
 Fraction = Annotated[Finite, Field(ge=0, le=1)]

@@ -1,5 +1,6 @@
 """What each agent reads and drives, by name: shared by simulator, learner and robot."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -142,6 +143,16 @@ class TeamSpec:
                     raise UserError(
                         f"{ours.name} was trained with the {side} {', '.join(trained)}, but the "
                         f"task has {', '.join(given)}. Use the task that the team was trained on."
+                    )
+            for was, now in zip(ours.outputs, other.outputs, strict=True):
+                # A run's copy of a model holds its numbers to six digits.
+                if math.dist((was.low, was.high), (now.low, now.high)) > 1e-4 * (
+                    was.high - was.low
+                ):
+                    raise UserError(
+                        f"{ours.name} was trained to drive {was.name} from {was.low:g} to "
+                        f"{was.high:g}, but in the task its range is {now.low:g} to {now.high:g}. "
+                        "Use the task that the team was trained on."
                     )
 
 

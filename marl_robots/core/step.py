@@ -52,7 +52,7 @@ class Step(NamedTuple):
     observation: Observation
     """What to act on next: the first of a new episode, where one ended."""
     last_observation: Observation
-    """What the actions led to, before any restart."""
+    """What the actions led to, before any restart. The same object, if no world ended."""
     reward: Tensor
     """(world, agent), in the order of `spec.agents`."""
     terminated: Tensor
@@ -78,6 +78,8 @@ class VecEnv(Protocol):
 
     def step(self, actions: Actions, cut: Tensor | None = None) -> Step:
         """The worlds in the mask `cut` are truncated after this step, as by a time limit."""
+
+    def close(self) -> None: ...
 
     def state_dict(self) -> dict[str, Any]: ...
 

@@ -62,7 +62,7 @@ class BatchedEnv:
         if result.diverged is not None:
             last.flat[diverged] = following.flat[diverged]
         terms = result.terms.float()
-        reward = terms.sum(dim=1, keepdim=True).expand(-1, len(self.spec.agents))
+        reward = terms.sum(dim=1, keepdim=True).repeat(1, len(self.spec.agents))
         return Step(following, last, reward, terminated, ended & ~terminated, diverged, terms)
 
     def random_actions(self) -> Actions:
@@ -73,6 +73,9 @@ class BatchedEnv:
             share = torch.rand((self.num_envs, *low.shape), generator=self._random_actions)
             actions[group.name] = torch.lerp(low, high, share)
         return actions
+
+    def close(self) -> None:
+        """The batch's threads end when the env is dropped."""
 
     def _observe(self) -> Observation:
         return Observation(self.spec, self.simulation.read().float())

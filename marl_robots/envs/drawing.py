@@ -66,9 +66,11 @@ def painted_model(scenario: Scenario) -> mujoco.MjModel:
 
 
 def _add_backdrop(scene: mujoco.MjSpec) -> None:
-    for texture in scene.textures:
+    for number, texture in enumerate(scene.textures):
         if texture.type == mujoco.mjtTexture.mjTEXTURE_SKYBOX:
-            scene.delete(texture)
+            # No longer the sky, but still there for any material that uses it.
+            texture.type = mujoco.mjtTexture.mjTEXTURE_CUBE
+            texture.name = texture.name or f"marl_robots/old sky {number}"
     sky = scene.add_texture(name="marl_robots/sky", width=64, height=64)
     sky.type, sky.builtin = mujoco.mjtTexture.mjTEXTURE_SKYBOX, mujoco.mjtBuiltin.mjBUILTIN_FLAT
     sky.rgb1 = sky.rgb2 = (0.93, 0.95, 0.98)

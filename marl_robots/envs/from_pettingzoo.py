@@ -14,6 +14,7 @@ from marl_robots.core.specs import AgentSpec, Channel, Command, TeamSpec
 from marl_robots.core.step import Actions, Observation, Step, flatten_actions
 
 EnvFactory = Callable[[], ParallelEnv[Any, Any, Any]]
+MAX_COPIES = 4096
 
 
 def describe(env: ParallelEnv[Any, Any, Any]) -> TeamSpec:
@@ -58,6 +59,10 @@ class PettingZooWorlds:
     def __init__(
         self, factory: EnvFactory, num_envs: int, seed: int, spec: TeamSpec | None = None
     ) -> None:
+        if num_envs > MAX_COPIES:
+            raise UserError(
+                f"A ParallelEnv is copied {MAX_COPIES:,} times at most. Lower num_envs."
+            )
         self._envs = [factory() for _ in range(num_envs)]
         if len({id(env) for env in self._envs}) < num_envs:
             raise UserError("The factory must make a new environment each time that it is called.")
@@ -80,15 +85,17 @@ class PettingZooWorlds:
         reward = np.zeros((self.num_envs, len(self._column)), np.float32)
         terminated, truncated, diverged = np.zeros((3, self.num_envs), bool)
         for world, env in enumerate(self._envs):
-            seen, earned, fell, _, _ = env.step(self._split(env, commands[world]))
+            seen, earned, fell, timed_out, _ = env.step(self._split(env, commands[world]))
             following[world] = last[world] = self._flatten(env, seen)
             for agent, value in earned.items():
-                reward[world, self._column[agent]] = value
+                reward[world, self._column[agent]] = np.asarray(value).item()
             diverged[world] = not (
                 np.isfinite(last[world]).all() and np.isfinite(reward[world]).all()
             )
-            if diverged[world] or not env.agents or (cut is not None and cut[world]):
-                terminated[world] = not env.agents and all(fell.values()) and not diverged[world]
+            # Some environments forget to remove the agents that are done.
+            over = all(fell.get(agent) or timed_out.get(agent) for agent in env.agents)
+            if diverged[world] or over or (cut is not None and cut[world]):
+                terminated[world] = over and all(fell.values()) and not diverged[world]
                 truncated[world] = not terminated[world]
                 following[world] = self._restart(env)
         last[diverged], reward[diverged] = following[diverged], 0.0
@@ -113,19 +120,32 @@ class PettingZooWorlds:
     def _restart(self, env: ParallelEnv[Any, Any, Any]) -> np.ndarray:
         seen, _ = env.reset(seed=derive_seed(self._seed, f"episode {self._episodes_begun}"))
         self._episodes_begun += 1
-        return self._flatten(env, seen)
+        row = self._flatten(env, seen)
+        if not np.isfinite(row).all():
+            raise UserError("The environment's reset() gave a value that is not finite. Mend it.")
+        return row
 
     def _flatten(self, env: ParallelEnv[Any, Any, Any], seen: Mapping[Any, Any]) -> np.ndarray:
         row: Any = np.zeros(len(self.spec.channels), np.float32)
         for agent in seen.keys() & self._column.keys():
             own = self.spec.agent_inputs[self._names[agent]]
-            row[own] = spaces.flatten(env.observation_space(agent), seen[agent])
+            values: Any = spaces.flatten(env.observation_space(agent), seen[agent])
+            if values.shape != row[own].shape:
+                raise UserError(
+                    f"The observation of {agent} has {values.size} values, but its space has "
+                    f"{row[own].size}. Make the environment's two agree."
+                )
+            row[own] = values
         state = self.spec.state_columns
         if state_space := getattr(env, "state_space", None):
             row[state] = spaces.flatten(state_space, env.state())
         else:
             row[state] = row[: state.start]
         return row
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()
 
     def state_dict(self) -> dict[str, Any]:
         return {"episodes_begun": self._episodes_begun}

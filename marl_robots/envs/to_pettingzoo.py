@@ -23,6 +23,12 @@ Array = NDArray[np.floating]
 RENDER_MODES = ("human", "rgb_array")
 
 
+def _space_of(agent: str, spaces: Mapping[str, Box]) -> Box:
+    if agent not in spaces:
+        raise unknown_name("agent", agent, spaces)
+    return spaces[agent]
+
+
 class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
     """Observations are float64, as in MaMuJoCo. Each info holds the weighted reward terms."""
 
@@ -62,10 +68,10 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
         self._display: Camera | Window | None = None
 
     def observation_space(self, agent: str) -> Any:
-        return self.observation_spaces[agent]
+        return _space_of(agent, self.observation_spaces)
 
     def action_space(self, agent: str) -> Any:
-        return self.action_spaces[agent]
+        return _space_of(agent, self.action_spaces)
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
@@ -117,9 +123,10 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
             raise UserError(f"Pass a dict with an action for each of {self.agents}, not {given}.")
         for agent, slot in self._action_slots.items():
             action = np.asarray(actions[agent])
-            if action.shape != slot.shape:
+            if action.shape != slot.shape or action.dtype.kind not in "fiub":
                 raise UserError(
-                    f"The action of {agent} has the shape {action.shape}; it must be {slot.shape}."
+                    f"The action of {agent} has the shape {action.shape} and the type "
+                    f"{action.dtype}. Pass numbers, in the shape {slot.shape}."
                 )
             slot[:] = action
         row = self._action_row.tolist()

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
 import torch
@@ -51,13 +52,14 @@ def score(
         env = make_env(min(MAX_WORLDS, episodes - done), derive_seed(seed, f"evaluation {done}"))
         playing = torch.ones(env.num_envs, dtype=torch.bool)
         earned = torch.zeros(env.num_envs, dtype=torch.float64)
-        for step in steps_of(policy, env):
-            earned += step.reward.mean(dim=1) * playing
-            total_length += int(playing.sum())
-            diverged += int((step.diverged & playing).sum())
-            playing &= ~(step.terminated | step.truncated)
-            if not playing.any():
-                break
+        with closing(env):
+            for step in steps_of(policy, env):
+                earned += step.reward.mean(dim=1) * playing
+                total_length += int(playing.sum())
+                diverged += int((step.diverged & playing).sum())
+                playing &= ~(step.terminated | step.truncated)
+                if not playing.any():
+                    break
         returns += earned.tolist()
     spread = statistics.stdev(returns) if episodes > 1 else 0.0
     mean, error = statistics.fmean(returns), spread / episodes**0.5

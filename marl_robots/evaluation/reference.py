@@ -11,6 +11,7 @@ from marl_robots.envs.from_pettingzoo import PettingZooWorlds
 from marl_robots.physics.models import known_deprecations_ignored
 from marl_robots.scenarios import MAMUJOCO
 from marl_robots.scenarios.base import Scenario
+from marl_robots.scenarios.split.arms import Arm
 from marl_robots.scenarios.split.body import SplitBody
 from marl_robots.scenarios.split.upstream import import_mamujoco
 
@@ -49,6 +50,8 @@ def reference_worlds(scenario: Scenario, worlds: int, seed: int) -> VecEnv:
             f"MaMuJoCo's {name} cannot judge: {BROKEN_UPSTREAM[name]}. Leave out --reference."
         )
     arguments = _arguments(scenario)
+    if isinstance(scenario, Arm) and "reset_noise_scale" in arguments:
+        raise UserError(f"Gymnasium's {name} has no reset_noise_scale. Leave out --reference.")
 
     def make() -> Any:
         with known_deprecations_ignored():
@@ -82,6 +85,8 @@ def _arguments(scenario: SplitBody) -> dict[str, Any]:
 def _factorisation(scenario: SplitBody) -> dict[str, Any]:
     """A split that upstream lacks, made of upstream's own nodes."""
     conf = next(iter(scenario.SPLITS), scenario.agent_conf)
+    if conf is None:
+        raise UserError("MaMuJoCo cannot split this body. Leave out --reference.")
     parts, edges, roots = import_mamujoco("obsk").get_parts_and_edges(type(scenario).__name__, conf)
     nodes = {scenario.controls[node.act_ids]: node for part in parts for node in part}
     partition = [tuple(nodes[c.name] for c in agent.outputs) for agent in scenario.spec.agents]

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import tempfile
 from pathlib import Path
 
 from marl_robots.core.files import require_unused, slug, write_atomically
@@ -14,7 +13,7 @@ from marl_robots.training.run_folder import MODEL, SETTINGS, Checkpoint, Run, ve
 
 
 def export_run(run: Run, out: Path, checkpoint: Checkpoint | None) -> list[Path]:
-    """Returns the ONNX files. `out` appears whole and verified, or not at all."""
+    """Returns the ONNX files. Nothing is written until all of them are verified."""
     require_unused(out, "Choose another --out.")
     actors, env_steps = load_actors(run, checkpoint)
     files: dict[str, bytes] = {}
@@ -42,15 +41,15 @@ def export_run(run: Run, out: Path, checkpoint: Checkpoint | None) -> list[Path]
     files[TASK] = (run.path / SETTINGS).read_bytes()
     files[MANIFEST] = json.dumps(manifest, indent=1).encode() + b"\n"
 
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export-") as scratch:
-        staged = Path(scratch, "bundle")
-        staged.mkdir()
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        # The manifest comes last, and a folder without one is no bundle.
         for name, content in files.items():
-            write_atomically(staged / name, content)
-        if out.exists():
-            out.rmdir()
-        staged.rename(out)
+            write_atomically(out / name, content)
+    except BaseException:
+        for name in files:
+            (out / name).unlink(missing_ok=True)
+        raise
     return [out / name for name in graphs.values()]
 
 

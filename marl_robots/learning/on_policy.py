@@ -188,7 +188,9 @@ class OnPolicyLearner(Learner):
             for rows in self._shuffled(steps * worlds, settings.minibatch_size):
                 yield Minibatch(rows, rows, None)
             return
-        length = max(n for n in range(1, settings.sequence_length + 1) if steps % n == 0)
+        length = max(
+            n for n in range(1, min(steps, settings.sequence_length) + 1) if steps % n == 0
+        )
         sequences = torch.arange(steps * worlds).view(-1, length, worlds).transpose(0, 1).flatten(1)
         for chosen in self._shuffled(sequences.shape[1], max(1, settings.minibatch_size // length)):
             rows = sequences[:, chosen]

@@ -28,7 +28,11 @@ def read_scene(path: Path) -> mujoco.MjSpec:
         raise UserError(f"The model file {path} does not exist. Check the path in env.model.")
     try:
         with known_deprecations_ignored():
-            return mujoco.MjSpec.from_file(str(path))
+            if path.suffix in (".xml", ".mjz"):
+                return mujoco.MjSpec.from_file(str(path))
+            # MuJoCo picks its parser by the exact ending, and knows neither .XML nor .mjcf.
+            alias = str(path) + (".mjz" if path.suffix.lower() == ".mjz" else ".xml")
+            return mujoco.MjSpec.from_file(alias, {alias: path.read_bytes()})
     except ValueError as error:
         raise UserError(f"MuJoCo cannot read {path}: {str(error).strip()}") from None
 

@@ -10,10 +10,13 @@ import mujoco
 import torch
 from torch import Tensor
 
+from marl_robots.core.errors import UserError
 from marl_robots.core.physics import Physics
 from marl_robots.core.settings import Count
 from marl_robots.core.specs import Channel, TeamSpec
 from marl_robots.physics.models import compile_scene
+
+MAX_FRAME_SKIP = 10_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,10 @@ class Scenario(ABC):
 
     frame_skip: Count
     max_episode_steps: Count = 1000
+
+    def __post_init__(self) -> None:
+        if self.frame_skip > MAX_FRAME_SKIP:
+            raise UserError(f"env.frame_skip can be {MAX_FRAME_SKIP:,} at most. Lower it.")
 
     @abstractmethod
     def scene(self) -> mujoco.MjSpec:

@@ -21,16 +21,18 @@ def find_task_file(task: str | Path) -> Path:
     shipped, path = shipped_tasks(), Path(task).expanduser()
     if task in shipped:
         return shipped[str(task)]
-    if path.is_file():
-        return path
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give a task's name, or the path of its TOML file.")
-    if path.suffix or len(path.parts) > 1:
-        raise UserError(f"The task file {path} does not exist. Check the path.")
+    if path.exists() or path.suffix or len(path.parts) > 1:
+        return path
     raise unknown_name("task", str(task), shipped)
 
 
 def read_task_file(path: Path) -> Tables:
+    if path.suffix.lower() in (".xml", ".mjcf", ".mjz"):
+        raise UserError(f"{path} is a model, not a task. Use the task mjcf, with --env.model.")
+    if not path.is_file():
+        raise UserError(f"The task file {path} does not exist. Check the path.")
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is over {MAX_BYTES:,} bytes, so it is not a task file.")
     try:

@@ -12,6 +12,7 @@ CLOSING_SECONDS = 1.5
 class Budget:
     def __init__(self, settings: TrainSettings, began: float) -> None:
         """`began` is the `time.monotonic()` at which the command started."""
+        self.total = (settings.steps, settings.minutes)
         self._steps = settings.steps
         self.allowed_seconds = 60 * (settings.minutes or math.inf)
         self._began = began

@@ -22,6 +22,7 @@ from marl_robots.training.progress import Report
 from marl_robots.training.run_folder import RUN_FORMAT, Run
 
 MAX_LOGGED_ROWS = 500
+MAX_DIVERGED_SHARE = 0.5
 # Under a time budget, evaluations along the way may take this share of it.
 MAX_EVALUATION_SHARE = 0.08
 
@@ -58,10 +59,30 @@ class Driver:
         self.budget.earlier_seconds = stored["seconds"]
         self.standing = Standing(**stored["standing"])
         self._rows = stored["metrics"]
+        if stored["budget"] != self.budget.total:
+            if self.budget.share_spent(self.env.env_steps) >= 1.0:
+                raise UserError(
+                    f"The run has already taken {self.env.env_steps:,} steps in "
+                    f"{stored['seconds'] / 60:.1f} minutes. Give a larger total."
+                )
+            self.standing.finished = False
+
+    def close(self) -> None:
+        self.env.close()
 
     def train(self, run: Run, report: Report, interrupted: Callable[[], bool]) -> None:
-        settings, budget, env = self.plan.train, self.budget, self.env
         metrics = Metrics(run.path, self._rows)
+        if self.standing.finished:
+            # A process may have died between its last checkpoint and these.
+            self._write_results(run, metrics, self.budget.earlier_seconds)
+        else:
+            self._spend_budget(run, metrics, report, interrupted)
+        metrics.draw(f"{self.plan.task.name}, {self.plan.algo}, seed {self.plan.train.seed}")
+
+    def _spend_budget(
+        self, run: Run, metrics: Metrics, report: Report, interrupted: Callable[[], bool]
+    ) -> None:
+        settings, budget, env = self.plan.train, self.budget, self.env
         self._save(run, metrics)
         saved_at = logged_at = budget.seconds
         logged_steps = env.env_steps
@@ -71,6 +92,11 @@ class Driver:
             left = budget.batched_steps_left(env.env_steps, env.num_envs)
             figures = self.learner.iterate(share, left)
             _require_finite(figures, run)
+            if env.diverged > MAX_DIVERGED_SHARE * env.env_steps:
+                raise UserError(
+                    f"Training stopped, as {env.diverged:,} of {env.env_steps:,} steps blew up or "
+                    "were not finite. Check the model's time step and gains, and the rewards."
+                )
             now = budget.seconds
             budget.reserved_seconds = now - started + max(self._evaluation_seconds, default=0.0)
             share = max(share, budget.share_spent(env.env_steps))
@@ -93,7 +119,6 @@ class Driver:
                 saved_at = budget.seconds
         if not self.standing.finished:
             self._save(run, metrics)
-        metrics.draw(f"{self.plan.task.name}, {self.plan.algo}, seed {settings.seed}")
 
     def _evaluation_due(self, before: float, share: float) -> bool:
         count = self.plan.train.evaluations
@@ -123,9 +148,17 @@ class Driver:
         }
 
     def _save(self, run: Run, metrics: Metrics) -> None:
-        seconds, standing = self.budget.seconds, asdict(self.standing)
-        resumable = {"seconds": seconds, "standing": standing, "metrics": metrics.rows}
+        seconds = self.budget.seconds
+        resumable = {
+            "seconds": seconds,
+            "budget": self.budget.total,
+            "standing": asdict(self.standing),
+            "metrics": metrics.rows,
+        }
         run.save("latest", self._checkpoint(self.learner.state_dict()) | resumable)
+        self._write_results(run, metrics, seconds)
+
+    def _write_results(self, run: Run, metrics: Metrics, seconds: float) -> None:
         metrics.save()
         run.write_json(
             "summary.json",
@@ -137,7 +170,7 @@ class Driver:
                 "env_steps": self.env.env_steps,
                 "train_seconds": round(seconds, 3),
                 "diverged": self.env.diverged,
-                **standing,
+                **asdict(self.standing),
             },
         )
 

@@ -6,7 +6,7 @@ import signal
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -31,21 +31,21 @@ class Interrupted(KeyboardInterrupt):
     """Ctrl-C, raised once the run is saved."""
 
     def __init__(self, run: Run) -> None:
-        super().__init__(f"Stopped and saved. Go on with: marl-robots resume {run.path}")
+        super().__init__(f"Stopped and saved. Go on with: {run.command('resume')}")
 
 
 def start_run(plan: Plan, out: Path | None, began: float, progress: bool) -> Run:
     with tempfile.TemporaryDirectory() as scratch:
         plan, model = _with_archived_model(plan, Path(scratch, MODEL))
         # Before the folder is made, so that a mistake in the settings leaves nothing behind.
-        driver = Driver(plan, began)
-        run = Run.create(out, f"{plan.task.name}-{plan.algo}")
-        with run.locked(), _disk_errors_explained(run):
-            if model is not None:
-                write_atomically(run.path / MODEL, model)
-            run.write_settings(plan.to_tables())
-            run.write_json("versions.json", versions())
-            _drive(driver, run, progress)
+        with closing(Driver(plan, began)) as driver:
+            run = Run.create(out, f"{plan.task.name}-{plan.algo}")
+            with run.locked(), _disk_errors_explained(run):
+                if model is not None:
+                    write_atomically(run.path / MODEL, model)
+                run.write_settings(plan.to_tables())
+                run.write_json("versions.json", versions())
+                _drive(driver, run, progress)
     return run
 
 
@@ -55,19 +55,12 @@ def resume_run(
     """`budget` may give a new total of steps or minutes."""
     with run.locked(), _disk_errors_explained(run):
         plan = Plan.from_tables(override(run.read_settings(), {"train": budget}), task)
-        driver = Driver(plan, began)
-        # A process killed in its first moments leaves settings, and nothing else to lose.
-        if run.checkpoint_path("latest").exists() or (run.path / "summary.json").exists():
-            driver.restore(run)
-        if budget:
-            if driver.budget.share_spent(driver.env.env_steps) >= 1.0:
-                raise UserError(
-                    f"The run has already taken {driver.env.env_steps:,} steps in "
-                    f"{driver.budget.earlier_seconds / 60:.1f} minutes. Give a larger total."
-                )
-            driver.standing.finished = False
-            run.write_settings(plan.to_tables())
-        if not driver.standing.finished or not (run.path / "curve.png").exists():
+        with closing(Driver(plan, began)) as driver:
+            # A process killed in its first moments leaves settings, and nothing else to lose.
+            if any(run.path.glob("checkpoints/*.pt")) or (run.path / "summary.json").exists():
+                driver.restore(run)
+            if budget:
+                run.write_settings(plan.to_tables())
             _drive(driver, run, progress)
     return run
 
@@ -128,5 +121,5 @@ def _disk_errors_explained(run: Run) -> Iterator[None]:
             raise
         raise UserError(
             f"Cannot write to {run.path}: {error.strerror}. Earlier checkpoints are intact. "
-            f"Make room, then go on with: marl-robots resume {run.path}"
+            f"Make room, then go on with: {run.command('resume')}"
         ) from None

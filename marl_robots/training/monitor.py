@@ -50,6 +50,9 @@ class Monitor:
                 running.masked_fill_(ended, 0)
         return step
 
+    def close(self) -> None:
+        self._env.close()
+
     def drain(self) -> dict[str, float | None]:
         """Means since the last call. Those of episodes are None if none has ended."""
         sums, self._sums = self._sums, defaultdict(float)
@@ -71,6 +74,8 @@ class Monitor:
         }
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> Observation | None:
+        if len(stored["running"][0]) != self.num_envs:
+            raise RuntimeError("The number of worlds has changed.")
         self.env_steps, self.diverged = stored["counts"]
         self._returns, self._lengths = (each.clone() for each in stored["running"])
         return self._env.load_state_dict(stored["env"])

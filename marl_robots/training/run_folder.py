@@ -2,8 +2,8 @@
 
 import io
 import json
-import pickle
 import platform
+import shlex
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -27,6 +27,7 @@ MODEL = "model.mjz"
 LIBRARIES = ("marl-robots", "mujoco", "torch", "numpy", "gymnasium", "gymnasium-robotics")
 
 Checkpoint = Literal["best", "latest"]
+CONTENTS = {"best": {"spec", "learner"}, "latest": {"spec", "learner", "standing"}}
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,20 @@ class Run:
     def __fspath__(self) -> str:
         return str(self.path)
 
+    def command(self, name: str) -> str:
+        """A command on this run, as a user would type it."""
+        return f"marl-robots {name} {shlex.quote(str(self.path))}"
+
     @staticmethod
     def create(out: Path | None, name: str) -> "Run":
         """A new, empty folder: `out`, or the first free one of runs/NAME, runs/NAME-2..."""
         if out is not None:
-            require_unused(out, f"Choose another --out, or go on with: marl-robots resume {out}")
+            resumable = (
+                f", or go on with: {Run(out).command('resume')}"
+                if (out / SETTINGS).exists()
+                else "."
+            )
+            require_unused(out, f"Choose another --out{resumable}")
             out.mkdir(parents=True, exist_ok=True)
             return Run(out)
         for number in count(1):
@@ -109,15 +119,15 @@ class Run:
         path = self.checkpoint_path(which)
         if not path.is_file():
             raise UserError(f"{path} does not exist. Restore it from a copy, or train again.")
+        content = path.read_bytes()
         try:
             # torch does not verify the checksums that it writes.
-            with zipfile.ZipFile(path) as archive:
-                if archive.testzip() is not None:
-                    raise zipfile.BadZipFile
-            stored: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
-            if not isinstance(stored, dict) or not stored.keys() >= {"format", "spec", "learner"}:
+            if zipfile.ZipFile(io.BytesIO(content)).testzip() is not None:
                 raise ValueError
-        except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, LookupError, ValueError):
+            stored: dict[str, Any] = torch.load(io.BytesIO(content), "cpu", weights_only=True)
+            if stored["format"] == RUN_FORMAT and not stored.keys() >= CONTENTS[which]:
+                raise ValueError
+        except Exception:  # Damage in different places fails in many different ways.
             other = "latest" if which == "best" else "best"
             raise UserError(
                 f"The checkpoint {path} is corrupt, or is not one of ours. Restore it from a copy. "

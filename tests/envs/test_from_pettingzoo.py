@@ -65,6 +65,37 @@ def test_a_trained_team_acts_for_the_agents_that_are_present():
         team.act(Relay().reset()[0])
 
 
+class Sloppy(Relay):
+    """Leaves finished agents in `agents`, and gives rewards as arrays."""
+
+    open_copies = 0
+
+    def __init__(self):
+        Sloppy.open_copies += 1
+
+    def step(self, actions):
+        done = dict.fromkeys(self.agents, True)
+        return self.reset()[0], dict.fromkeys(self.agents, np.ones(1)), done, done, {}
+
+    def close(self):
+        Sloppy.open_copies -= 1
+
+
+def test_an_env_that_keeps_finished_agents_still_ends_and_every_copy_is_closed():
+    run = mr.train(Sloppy, steps=ITERATION, learner=SMALL, progress=False)
+    assert (run.summary["best_return"], Sloppy.open_copies) == (1.0, 0)
+
+
+def test_a_run_in_which_nothing_is_finite_stops():
+    class Broken(Relay):
+        def step(self, actions):
+            seen, rewards, *rest = super().step(actions)
+            return seen, dict.fromkeys(rewards, np.nan), *rest
+
+    with pytest.raises(mr.UserError, match="128 of 128 steps blew up"):
+        mr.train(Broken, steps=ITERATION, learner=SMALL, progress=False)
+
+
 def test_discrete_actions_are_refused_with_the_remedy():
     with pytest.raises(mr.UserError, match="continuous_actions=True"):
         mr.train(simple_spread_v4.parallel_env, steps=1)

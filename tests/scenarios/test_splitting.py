@@ -33,7 +33,9 @@ def test_one_action_moves_only_its_own_joint(rig, agent, index, joint):
         ({"agents": {"x": ["a", "b", "c"], "y": []}}, "y has no joints"),
         ({"agents": {"x": ["a", "b", "cc"]}}, "Did you mean 'c'"),
         ({"keyframe": "Home"}, "Did you mean 'home'"),
-        ({"main_body": "torso"}, "A, B, C"),
+        ({"main_body": "world"}, "A, B, C"),
+        ({"healthy_z_range": [2, 1]}, "lower limit"),
+        ({"local_categories": [["qvell"]], "agent_obsk": "full"}, "Did you mean 'qvel'"),
         ({"model": "missing.xml"}, "does not exist"),
     ],
 )
@@ -51,6 +53,41 @@ def test_mistakes_in_a_users_model_are_named(rig, old, new, message):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(mr.UserError, match=message):
         mr.make("mjcf", 1, **rig)
+
+
+@pytest.mark.parametrize("ending", [".XML", ".mjcf"])
+def test_a_model_loads_whatever_its_ending_and_with_a_byte_order_mark(rig, ending):
+    clean = Path(rig["model"])
+    clean.with_name("whole.xml").write_text(clean.read_text())
+    saved = clean.with_name("saved").with_suffix(ending)
+    saved.write_bytes('<mujoco>\r\n<include file="whole.xml"/></mujoco>'.encode("utf-8-sig"))
+    assert mr.make("mjcf", 1, **{**rig, "model": saved}).spec == mr.make("mjcf", 1, **rig).spec
+
+
+def test_tendons_and_thrusters_belong_to_the_robot_that_they_move():
+    Path("drone.xml").write_text(
+        """<mujoco><worldbody>
+          <body name="ball"><freejoint name="rolls"/><geom size="0.1"/></body>
+          <body name="drone" pos="0 0 1"><freejoint name="flies"/><geom size="0.1"/><site name="s"/>
+            <body name="arm"><joint name="swings"/><geom size="0.1" pos="1 0 0"/></body>
+          </body></worldbody>
+          <tendon><fixed name="t"><joint joint="swings" coef="1"/></fixed></tendon>
+          <actuator><motor name="lift" site="s" gear="0 0 1 0 0 0" ctrlrange="0 1"/>
+          <motor name="pull" tendon="t" ctrlrange="0 1"/></actuator></mujoco>"""
+    )
+    agents = {"rotor": ["lift"], "winch": ["pull"]}
+    scenario = mr.make("mjcf", 1, model="drone.xml", agents=agents).simulation.scenario
+    rotor, winch = (names(agent.inputs) for agent in scenario.spec.agents)
+    assert rotor[0] == "flies.pos.z"
+    assert winch == ["swings.pos", "swings.vel", *rotor]
+    assert scenario.limbs() == {"rotor": [], "winch": [3]}
+
+
+def test_a_team_is_refused_a_model_with_other_limits(rig):
+    trained, path = mr.make("mjcf", 1, **rig).spec, Path(rig["model"])
+    path.write_text(path.read_text().replace("0 255", "0 100"))
+    with pytest.raises(mr.UserError, match="from 0 to 255, but in the task its range is 0 to 100"):
+        trained.check_fits(mr.make("mjcf", 1, **rig).spec)
 
 
 def test_a_users_model_starts_from_its_keyframe(rig):

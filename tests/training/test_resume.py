@@ -114,6 +114,16 @@ def test_a_finished_run_is_left_alone_unless_given_a_larger_budget(run):
     assert not torch.equal(weights_of(run), before)
 
 
+def test_resume_restores_lost_results_but_never_restarts_over_a_best_checkpoint(run):
+    summary = run.summary
+    (run.path / "summary.json").unlink()
+    assert mr.resume(run, progress=False).summary == summary
+    (run.path / "summary.json").unlink()
+    run.checkpoint_path("latest").unlink()
+    with pytest.raises(mr.UserError, match=r"latest\.pt does not exist"):
+        mr.resume(run)
+
+
 class RunsCode:
     def __reduce__(self):
         return (Path.touch, (Path("ran"),))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import mujoco
 
@@ -23,15 +24,31 @@ class Anatomy:
         """One for each column of `ctrl`."""
         self.commands_of: dict[str, list[Command]] = {}
         """By the joint that they drive or, for a tendon's or a site's, by the actuator."""
+        self.joints_of: dict[str, list[str]] = {}
+        """The joints that move, by the same names."""
         for actuator in range(model.nactuator):
             self._add_actuator(actuator)
+
+    @cached_property
+    def at_rest(self) -> mujoco.MjData:
+        data = mujoco.MjData(self.model)
+        mujoco.mj_fwdPosition(self.model, data)
+        return data
+
+    def _joints_pushed_by(self, actuator: int) -> list[str]:
+        data, row = self.at_rest, self.model.actuator_outadr[actuator]
+        entries = slice(data.moment_rowadr[row], data.moment_rowadr[row] + data.moment_rownnz[row])
+        dofs = data.moment_colind[entries][abs(data.actuator_moment[entries]) > 1e-9]
+        return [self.joints[joint] for joint in dict.fromkeys(self.model.dof_jntid[dofs])]
 
     def _add_actuator(self, actuator: int) -> None:
         model, name = self.model, self.model.actuator(actuator).name
         if model.actuator_trntype[actuator] in JOINT_TRANSMISSIONS:
             target = self.joints[model.actuator_trnid[actuator, 0]]
+            self.joints_of[target] = [target]
         else:
             target = name or f"actuator#{actuator}"
+            self.joints_of[target] = self._joints_pushed_by(actuator)
         first, count = model.actuator_ctrladr[actuator], model.actuator_ctrlnum[actuator]
         for column in range(first, first + count):
             label = name or target
@@ -51,7 +68,7 @@ class Anatomy:
 
     def moved_by(self, joints: Iterable[str]) -> list[int]:
         """The bodies that hold these joints, and all that is welded to them."""
-        own = {self.body_of(joint) for joint in joints if joint in self.joint_ids}
+        own = {self.body_of(joint) for joint in joints}
         return [body for body in range(self.model.nbody) if self.model.body_weldid[body] in own]
 
     def touching(self, joints: Iterable[str]) -> list[list[str]]:

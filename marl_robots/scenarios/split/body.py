@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal
 
 import mujoco
 import torch
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 from torch import Tensor
 
 from marl_robots.core.errors import UserError, unknown_name
@@ -24,11 +24,18 @@ JOINT_CATEGORIES = ("qpos", "qvel", "qfrc_actuator")
 BODY_CATEGORIES = ("cvel", "cinert", "cfrc_ext")
 MAX_SEGMENTS = 200
 
+
+def _ascending(limits: tuple[float, float]) -> tuple[float, float]:
+    if not limits[0] < limits[1]:
+        raise ValueError("expected the lower limit and then a higher one")
+    return limits
+
+
 Depth = Annotated[
     Annotated[Whole, Field(ge=0)] | Literal["full", "none"],
     BeforeValidator(lambda depth: "none" if depth is None else depth),
 ]
-Range = tuple[float, float]
+Range = Annotated[tuple[float, float], AfterValidator(_ascending)]
 Partition = Sequence[Sequence[str]]
 
 
@@ -56,6 +63,15 @@ class SplitBody(Scenario):
     HIDDEN_POSITIONS: ClassVar[int] = 0
     """How many leading `qpos` values are positions on the floor, which nobody sees."""
     NORMAL_VELOCITY_NOISE: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.agent_conf is not None:
+            self.split(self.agent_conf)
+        known = dict.fromkeys((*JOINT_CATEGORIES, *BODY_CATEGORIES, *self.OWN_CATEGORIES))
+        for category in (name for ring in self.local_categories or () for name in ring):
+            if category not in known:
+                raise unknown_name("category in env.local_categories", category, known)
 
     def scene(self) -> mujoco.MjSpec:
         return gymnasium_scene(self.FILE)
@@ -96,8 +112,13 @@ class SplitBody(Scenario):
             raise UserError(f"In env.agents, {idle[0]} has no joints. Give it one, or remove it.")
         return self.agents
 
+    def own_joints(self, agent: str) -> list[str]:
+        moved = (joint for name in self.partition[agent] for joint in self.anatomy.joints_of[name])
+        roots = self.root_joints()
+        return [joint for joint in moved if joint not in roots]
+
     def limbs(self) -> dict[str, list[int]]:
-        return {name: self.anatomy.moved_by(own) for name, own in self.partition.items()}
+        return {agent: self.anatomy.moved_by(self.own_joints(agent)) for agent in self.partition}
 
     @cached_property
     def spec(self) -> TeamSpec:
@@ -116,13 +137,11 @@ class SplitBody(Scenario):
 
     def _local_channels(self, agent: str, edges: Partition) -> tuple[Channel, ...]:
         by_ring = self.local_categories or [list(self.OWN_CATEGORIES), ["qpos"]]
-        known = dict.fromkeys((*JOINT_CATEGORIES, *BODY_CATEGORIES, *self.OWN_CATEGORIES))
-        if unknown := [name for ring in by_ring for name in ring if name not in known]:
-            raise unknown_name("category in env.local_categories", unknown[0], known)
-        own = [joint for joint in self.partition[agent] if joint in self.anatomy.joint_ids]
         found = [
             channel
-            for distance, ring in enumerate(rings(own, edges, int(self.agent_obsk)))
+            for distance, ring in enumerate(
+                rings(self.own_joints(agent), edges, int(self.agent_obsk))
+            )
             for joint in sorted(ring, key=self.sort_key)
             for category in by_ring[min(distance, len(by_ring) - 1)]
             for channel in self.joint_channels(joint, category)

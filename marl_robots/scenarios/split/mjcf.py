@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated
 
 import mujoco
 import numpy as np
 import torch
+from pydantic import BeforeValidator
 from torch import Tensor
 
 from marl_robots.core.errors import UserError, unknown_name
@@ -22,7 +24,9 @@ from marl_robots.scenarios.split.runner import UprightRunner
 
 @dataclass(frozen=True, kw_only=True)
 class SplitMjcf(UprightRunner):
-    model: str
+    model: Annotated[
+        str, BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)
+    ]
     main_body: str | None = None
     """Whose speed and height count. By default, the root of the first driven joint's tree."""
     keyframe: str | None = None
@@ -34,7 +38,7 @@ class SplitMjcf(UprightRunner):
     healthy_z_range: Range = (-math.inf, math.inf)
 
     def scene(self) -> mujoco.MjSpec:
-        scene = read_scene(Path(self.model))
+        scene = read_scene(Path(self.model).expanduser())
         if not scene.actuators:
             raise UserError(f"{self.model} has no actuators. Add one for each joint to drive.")
         return scene
@@ -49,9 +53,13 @@ class SplitMjcf(UprightRunner):
     def torso(self) -> int:
         anatomy = self.anatomy
         if self.main_body is None:
-            driven = [joint for joint in anatomy.commands_of if joint in anatomy.joint_ids]
-            return int(self.compiled.body_rootid[anatomy.body_of((driven or anatomy.joints)[0])])
-        if self.main_body not in anatomy.bodies:
+            moved = [joint for joints in anatomy.joints_of.values() for joint in joints]
+            if not moved:
+                raise UserError(
+                    "No actuator moves a joint, so say which body counts: env.main_body."
+                )
+            return int(self.compiled.body_rootid[anatomy.body_of(moved[0])])
+        if self.main_body not in anatomy.bodies[1:]:
             raise unknown_name("env.main_body", self.main_body, anatomy.bodies[1:])
         return anatomy.bodies.index(self.main_body)
 
@@ -73,9 +81,7 @@ class SplitMjcf(UprightRunner):
 
     def hidden_channels(self) -> list[Channel]:
         """Where the robot is on the floor."""
-        data = mujoco.MjData(self.compiled)
-        mujoco.mj_kinematics(self.compiled, data)
-        hidden = []
+        data, hidden = self.anatomy.at_rest, []
         for joint in self.root_joints():
             number = self.anatomy.joint_ids[joint]
             kind, channels = self.compiled.jnt_type[number], self.joint_channels(joint, "qpos")
