@@ -9,6 +9,7 @@ from torch import Tensor
 from marl_robots.core.errors import UserError
 from marl_robots.core.seeds import generator_for
 from marl_robots.core.step import Actions, Observation, Step, flatten_actions
+from marl_robots.core.threads import torch_threads
 from marl_robots.envs.simulation import Simulation
 from marl_robots.scenarios.base import Scenario
 
@@ -42,6 +43,7 @@ class BatchedEnv:
         self._started = True
         return self._observe()
 
+    @torch_threads(1)
     def step(self, actions: Actions, cut: Tensor | None = None) -> Step:
         if not self._started:
             raise UserError("Call reset() before step().")

@@ -9,6 +9,7 @@ import torch
 
 from marl_robots.core.seeds import derive_seed
 from marl_robots.core.step import Policy, Step, VecEnv
+from marl_robots.core.threads import torch_threads
 
 MAX_WORLDS = 512
 
@@ -52,7 +53,7 @@ def score(
         env = make_env(min(MAX_WORLDS, episodes - done), derive_seed(seed, f"evaluation {done}"))
         playing = torch.ones(env.num_envs, dtype=torch.bool)
         earned = torch.zeros(env.num_envs, dtype=torch.float64)
-        with closing(env):
+        with closing(env), torch_threads(1):
             for step in steps_of(policy, env):
                 earned += step.reward.mean(dim=1) * playing
                 total_length += int(playing.sum())

@@ -1,7 +1,6 @@
 """The on-policy data path: play the current team with noise, and keep what happened."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 
 from marl_robots.core.step import Observation, VecEnv
+from marl_robots.core.threads import torch_threads
 from marl_robots.learning.actor import ActorTeam
 from marl_robots.learning.losses import gaussian_log_density
 
@@ -62,7 +62,7 @@ class Collector:
             self._ages = torch.randint(horizon or 1, worlds, generator=self._generator)
         decided: dict[str, list[Decisions]] = {name: [] for name in actors}
         seen, steps = [], []
-        with _one_thread():
+        with torch_threads(1):
             for _ in range(length):
                 commands = {}
                 for name, actor in actors.items():
@@ -123,14 +123,3 @@ class Collector:
         self._ages = None if resumed is None else stored["ages"]
         fresh = self._team.initial_memory(self._env.num_envs)
         self._memory = fresh if resumed is None else dict(stored["memory"])
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """After a parallel call, torch's idle threads spin, which steals cores from the physics."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

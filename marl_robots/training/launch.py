@@ -10,11 +10,10 @@ from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from marl_robots.core.errors import UserError
 from marl_robots.core.files import write_atomically
 from marl_robots.core.machine import usable_cores
+from marl_robots.core.threads import torch_threads
 from marl_robots.scenarios.split.mjcf import SplitMjcf
 from marl_robots.tasks.files import override
 from marl_robots.tasks.task import TaskSource
@@ -76,15 +75,12 @@ def _with_archived_model(plan: Plan, archive: Path) -> tuple[Plan, bytes | None]
 
 
 def _drive(driver: Driver, run: Run, progress: bool) -> None:
-    plan, threads_before = driver.plan, torch.get_num_threads()
+    plan = driver.plan
     title = f"{plan.task.name} {plan.algo}"
     bar = progress_bar(title) if progress else nullcontext(lambda share, row: None)
-    torch.set_num_threads(min(plan.train.threads or usable_cores(), MAX_TORCH_THREADS))
-    try:
-        with _deferred_interrupt() as interrupted, bar as report:
-            driver.train(run, report, interrupted)
-    finally:
-        torch.set_num_threads(threads_before)
+    threads = min(plan.train.threads or usable_cores(), MAX_TORCH_THREADS)
+    with torch_threads(threads), _deferred_interrupt() as interrupted, bar as report:
+        driver.train(run, report, interrupted)
     if not driver.standing.finished:
         raise Interrupted(run)
 
