@@ -18,7 +18,7 @@ def progress_bar(title: str) -> Iterator[Report]:
     known: dict[str, float] = {}
     columns = (
         TextColumn("{task.description}", markup=False),
-        BarColumn(bar_width=None),
+        BarColumn(bar_width=14),
         TaskProgressColumn(),
         TextColumn("{task.fields[status]}", markup=False),
     )
@@ -30,11 +30,12 @@ def progress_bar(title: str) -> Iterator[Report]:
         for name in ("episode_return", "eval_return"):
             if row[name] is not None:
                 known["return"] = known[name]
-        earned = known.get("return")
+        # Until a whole episode has been played, there is only the reward per step.
+        earned = "return" if "return" in known else "reward"
         status = (
-            f"{known['seconds']:.0f} s, {known['env_steps']:,.0f} steps, "
-            f"{known['steps_per_second']:,.0f}/s, reward {known['reward']:.2f}"
-            + ("" if earned is None else f", return {earned:,.{0 if abs(earned) >= 100 else 2}f}")
+            f"{known['seconds']:.0f} s, {known['env_steps'] / 1e6:.2f}M steps, "
+            f"{known['steps_per_second'] / 1e3:.1f}k/s, "
+            f"{earned} {known[earned]:,.{0 if abs(known[earned]) >= 100 else 2}f}"
         )
         if not console.is_terminal and int(10 * share) > int(10 * bar.tasks[0].completed):
             console.print(f"{title} {share:4.0%}  {status}", soft_wrap=True)
