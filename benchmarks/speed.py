@@ -99,7 +99,7 @@ def train(*options):
 
 
 def training_rate(*options):
-    rows, _ = train(HEADLINE, "--minutes", "0.3", *options)
+    rows, _ = train(*options, "--minutes", "0.3")
     return statistics.median(float(row["steps_per_second"]) for row in rows)
 
 
@@ -133,8 +133,8 @@ def environments(peers):
 
 def training(peers):
     ours, float32, bare = medians(
-        training_rate,
-        lambda: training_rate("--learner.precision", "float32"),
+        lambda: training_rate(HEADLINE),
+        lambda: training_rate(HEADLINE, "--learner.precision", "float32"),
         lambda: bare_rate(HEADLINE, BODIES[HEADLINE]),
     )
     settings = json.dumps(to_table(Plan.from_tables(task_tables(HEADLINE, {})).learner))
@@ -165,7 +165,7 @@ def one_world(peers):
 
 
 def scaling(peers):
-    table("Microseconds per step on ManySegmentSwimmer", "Agents", "Ours", "Bare", "Per agent")
+    table("Microseconds per step on ManySegmentSwimmer", "Agents", "Env", "Bare", "Training")
     for agents in (2, 5, 10, 20):
         swimmer = {"scenario": "ManySegmentSwimmer", "agent_conf": f"{agents}x1"}
         steps = 100 // agents
@@ -173,13 +173,15 @@ def scaling(peers):
             lambda: our_rate("mamujoco", steps, **swimmer),
             lambda: bare_rate("mamujoco", steps, **swimmer),
         )
-        ours, bare = (1e6 / each for each in rates)
-        row(agents, f"{ours:.1f}", f"{bare:.1f}", f"{ours / agents:.1f}")
-    table(f"Microseconds per step on {HEADLINE}", "Worlds", "Ours", "Bare")
+        options = [f"--env.{name}={value}" for name, value in swimmer.items()]
+        rates.append(training_rate("mamujoco", *options))
+        row(agents, *(f"{1e6 / each:.1f}" for each in rates))
+    table(f"Microseconds per step on {HEADLINE}", "Worlds", "Env", "Bare", "Training")
     for worlds in (256, 1024, 8192):
         rates = medians(
             lambda: our_rate(HEADLINE, 20, worlds), lambda: bare_rate(HEADLINE, 20, worlds)
         )
+        rates.append(training_rate(HEADLINE, f"--learner.num_envs={worlds}"))
         row(worlds, *(f"{1e6 / each:.1f}" for each in rates))
 
 

@@ -6,7 +6,7 @@ import platform
 import shlex
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from itertools import count
@@ -55,11 +55,13 @@ class Run:
             require_unused(out, f"Choose another --out{resumable}")
             out.mkdir(parents=True, exist_ok=True)
             return Run(out)
+        Path("runs").mkdir(exist_ok=True)
         for number in count(1):
             path = Path("runs", slug(name) + (f"-{number}" if number > 1 else ""))
-            if not path.exists():
+            # Making it is the test, as several seeds are often started at once.
+            with suppress(FileExistsError):
+                path.mkdir()
                 break
-        path.mkdir(parents=True)
         return Run(path)
 
     @staticmethod
