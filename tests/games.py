@@ -13,6 +13,7 @@ SMALL = {
     "rollout_length": 16,
     "minibatch_size": 64,
     "epochs": 2,
+    "history": 1,
     "actor_widths": [16],
     "critic_widths": [16],
 }
