@@ -18,6 +18,7 @@ def _refuse_bool(value: object) -> object:
 
 
 Whole = Annotated[int, Field(le=10**15), BeforeValidator(_refuse_bool)]
+Natural = Annotated[Whole, Field(ge=0)]
 Count = Annotated[Whole, Field(ge=1)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
 Finite = Annotated[

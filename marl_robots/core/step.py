@@ -64,6 +64,10 @@ class Step(NamedTuple):
     terms: Tensor
     """(world, term): the weighted parts of the reward, named by the env's `term_names`."""
 
+    @property
+    def ended(self) -> Tensor:
+        return self.terminated | self.truncated
+
 
 class VecEnv(Protocol):
     """Many worlds of one task, stepped together."""

@@ -36,7 +36,7 @@ def steps_of(policy: Policy, env: VecEnv) -> Iterator[Step]:
         actions, memory = policy.act(observation, memory)
         step = env.step(actions)
         yield step
-        observation, ended = step.observation, (step.terminated | step.truncated).unsqueeze(-1)
+        observation, ended = step.observation, step.ended.unsqueeze(-1)
         memory = {group: values.masked_fill(ended, 0.0) for group, values in memory.items()}
 
 
@@ -58,7 +58,7 @@ def score(
                 earned += step.reward.mean(dim=1) * playing
                 total_length += int(playing.sum())
                 diverged += int((step.diverged & playing).sum())
-                playing &= ~(step.terminated | step.truncated)
+                playing &= ~step.ended
                 if not playing.any():
                     break
         returns += earned.tolist()

@@ -10,7 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from marl_robots.core.settings import Count, Positive, Whole
+from marl_robots.core.settings import Count, Natural, Positive
 from marl_robots.core.specs import Group, TeamSpec
 from marl_robots.learning.networks import Mlp, Normaliser, StackedGru, StackedLinear
 
@@ -25,7 +25,7 @@ class ActorSettings:
     actor_widths: Widths = (128, 128)
     share_weights: bool = False
     history: Count = 1
-    gru_size: Annotated[Whole, Field(ge=0)] = 0
+    gru_size: Natural = 0
     initial_noise: Positive = 0.6
 
     def copies(self, group: Group) -> int:

@@ -4,14 +4,13 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from marl_robots.core.machine import require_memory
-from marl_robots.core.settings import Count, Fraction, NonNegative, Positive, Whole
+from marl_robots.core.settings import Count, Fraction, Natural, NonNegative, Positive
 from marl_robots.core.specs import TeamSpec
 from marl_robots.core.step import VecEnv
 from marl_robots.learning.actor import Actor, Widths
@@ -46,7 +45,7 @@ class PpoSettings(LearnerSettings):
     max_gradient_norm: Positive = 1.0
     sequence_length: Count = 16
     saturation_penalty: NonNegative = 0.01
-    warmup_steps: Annotated[Whole, Field(ge=0)] = 0
+    warmup_steps: Natural = 0
     warmup_gamma: Fraction = 0.95
     warmup_episode_steps: Count = 100
 

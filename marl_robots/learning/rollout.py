@@ -73,7 +73,7 @@ class Collector:
                 seen.append(self._observation.flat)
                 steps.append(step)
                 self._observation = step.observation
-                ended = step.terminated | step.truncated
+                ended = step.ended
                 self._ages.masked_fill_(ended, 0)
                 for name in actors:
                     kept = decided[name][-1].next_memory
@@ -84,7 +84,6 @@ class Collector:
             name: Decisions(*(torch.cat(column, dim=1) for column in zip(*each, strict=True)))
             for name, each in decided.items()
         }
-        terminated = torch.stack([step.terminated for step in steps])
         spec = self._env.spec
         return Rollout(
             decisions=decisions,
@@ -95,8 +94,8 @@ class Collector:
             observation=Observation(spec, torch.cat(seen)),
             last_observation=Observation(spec, torch.cat([s.last_observation.flat for s in steps])),
             rewards=torch.stack([step.reward.T for step in steps], dim=1)[self._grouped_order],
-            terminated=terminated,
-            ended=terminated | torch.stack([step.truncated for step in steps]),
+            terminated=torch.stack([step.terminated for step in steps]),
+            ended=torch.stack([step.ended for step in steps]),
             diverged=torch.stack([step.diverged for step in steps]),
         )
 

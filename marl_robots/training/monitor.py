@@ -36,7 +36,7 @@ class Monitor:
         sums["steps"] += self.num_envs
         sums["reward"] += reward.sum()
         sums["terms"] += step.terms.sum(dim=0)
-        ended = step.terminated | step.truncated
+        ended = step.ended
         if ended.any():
             whole = ended & ~step.diverged
             if cut is not None:

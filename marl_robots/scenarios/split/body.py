@@ -13,7 +13,7 @@ from torch import Tensor
 
 from marl_robots.core.errors import UserError, unknown_name
 from marl_robots.core.physics import Physics
-from marl_robots.core.settings import NonNegative, Whole
+from marl_robots.core.settings import Natural, NonNegative
 from marl_robots.core.specs import AgentSpec, Channel, TeamSpec
 from marl_robots.scenarios.base import Scenario, Sensor
 from marl_robots.scenarios.split import readings
@@ -32,7 +32,7 @@ def _ascending(limits: tuple[float, float]) -> tuple[float, float]:
 
 
 Depth = Annotated[
-    Annotated[Whole, Field(ge=0)] | Literal["full", "none"],
+    Natural | Literal["full", "none"],
     BeforeValidator(lambda depth: "none" if depth is None else depth),
 ]
 Range = Annotated[tuple[float, float], AfterValidator(_ascending)]
