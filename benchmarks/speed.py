@@ -150,6 +150,23 @@ def training(peers):
         row(name, value, f"{value / bare:.0%}", f"{ours / value:.1f}x")
 
 
+def off_policy(peers):
+    """With an actor step in every update, as TorchRL's loss has it."""
+    columns = ("Steps per update", "Ours", "Ours in float32", "TorchRL", "Ours is", "In float32")
+    table(f"MADDPG on {HEADLINE}, steps/s", *columns)
+    for ratio in (128, 8):
+        learner = {"steps_per_update": ratio, "actor_interval": 1}
+        plan = Plan.from_tables(task_tables(HEADLINE, {"algo": "maddpg", "learner": learner}))
+        options = [HEADLINE, "--algo=maddpg", *(f"--learner.{k}={v}" for k, v in learner.items())]
+        ours = training_rate(*options), training_rate(*options, "--learner.precision=float32")
+        theirs = peer_rate(peers, "torchrl_maddpg.py", json.dumps(to_table(plan.learner)))
+        row(ratio, *ours, theirs, *(f"{each / theirs:.1f}x" for each in ours))
+    # Few updates, so that the replay fills quickly.
+    full = ("--learner.replay_size=1000000", "--learner.steps_per_update=2048", "--steps=1200000")
+    _, memory = train(HEADLINE, "--algo=maddpg", *full)
+    print(f"\nPeak memory with a full replay of a million steps: {memory:.2f} GB")
+
+
 def one_world(peers):
     table("One world through PettingZoo, steps/s", "Task", "Ours", "MaMuJoCo", "Ratio")
     for task in BODIES:
@@ -199,7 +216,9 @@ def start_up(peers):
 
 
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (environments, training, one_world, scaling, start_up)}
+    sections = {
+        f.__name__: f for f in (environments, training, off_policy, one_world, scaling, start_up)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", required=True, help="a Python that has peers.txt installed")
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)

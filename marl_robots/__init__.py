@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from marl_robots.api import evaluate, export_team, make, parallel_env, play, resume, train
     from marl_robots.core.errors import UserError
+    from marl_robots.learning.algorithms import register_algorithm
     from marl_robots.teams import load_team
 
 __version__ = "0.1.0"
@@ -17,10 +18,15 @@ __all__ = [
     "make",
     "parallel_env",
     "play",
+    "register_algorithm",
     "resume",
     "train",
 ]
-_HOMES = {"UserError": "core.errors", "load_team": "teams"}
+_HOMES = {
+    "UserError": "core.errors",
+    "load_team": "teams",
+    "register_algorithm": "learning.algorithms",
+}
 
 
 def __getattr__(name: str) -> Any:

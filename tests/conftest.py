@@ -1,4 +1,5 @@
 import pytest
+import torch
 from games import ITERATION, QUICK
 
 import marl_robots as mr
@@ -26,6 +27,11 @@ RIG = """
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
 
 
 @pytest.fixture

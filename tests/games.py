@@ -1,12 +1,19 @@
 """Tiny batched games with known answers, and small settings for quick training."""
 
+import dataclasses
+
 import torch
 
 from marl_robots.core.seeds import generator_for
 from marl_robots.core.settings import parse
 from marl_robots.core.specs import AgentSpec, Channel, Command, TeamSpec
 from marl_robots.core.step import Observation, Step, flatten_actions
-from marl_robots.learning.algorithms import find_algorithm
+from marl_robots.evaluation.episodes import score
+from marl_robots.learning.algorithms import ALGORITHMS, find_algorithm
+
+ON_POLICY = [name for name, each in ALGORITHMS.items() if each.family == "ppo"]
+OFF_POLICY = [name for name in ALGORITHMS if name not in ON_POLICY]
+FACTORED = ["facmac", "comix", "covdn"]
 
 SMALL = {
     "num_envs": 8,
@@ -25,6 +32,13 @@ QUICK = {
     "progress": False,
 }
 ITERATION = SMALL["num_envs"] * SMALL["rollout_length"]
+
+
+def small(algo, **changes):
+    """`SMALL`, for any learner."""
+    known = {field.name for field in dataclasses.fields(find_algorithm(algo).Settings)}
+    table = {**SMALL, "replay_size": 4096, "batch_size": 32, "steps_per_update": 32}
+    return {name: value for name, value in table.items() if name in known} | changes
 
 
 def team_spec(shapes, state, shared_reward=True):
@@ -89,9 +103,36 @@ class CueGame:
 
 def make_learner(algo, env, seed=0, **settings):
     algorithm = find_algorithm(algo)
-    table = {**SMALL, "num_envs": env.num_envs, **settings}
+    table = small(algo, num_envs=env.num_envs, **settings)
     torch.manual_seed(seed)
     return algorithm(env, parse(algorithm.Settings, table, "learner"), generator_for(seed, "test"))
+
+
+def trained(learner, iterations):
+    for iteration in range(iterations):
+        learner.iterate(iteration / iterations, 100)
+    return learner
+
+
+def cue_return(learner, **game):
+    return score(learner.team, lambda worlds, seed: CueGame(worlds, **game), 200, 0).return_mean
+
+
+def flat_weights(*modules):
+    return torch.cat([w.detach().flatten() for module in modules for w in module.parameters()])
+
+
+def spoil_world_3(game, garbage):
+    """Every step of that world diverges, with `garbage` as its reward."""
+    honest = game.step
+
+    def step(*arguments):
+        result, lost = honest(*arguments), torch.arange(game.num_envs) == 3
+        reward = result.reward.masked_fill(lost[:, None], garbage)
+        return result._replace(reward=reward, truncated=lost, diverged=lost)
+
+    game.step = step
+    return game
 
 
 def weights_of(run, checkpoint="latest"):

@@ -2,17 +2,23 @@
 
 import dataclasses
 import re
+import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from games import CueGame, cue_return, make_learner, trained
 
 import marl_robots as mr
-from marl_robots.learning.on_policy import PpoSettings
+from marl_robots.cli.main import main
+from marl_robots.learning import algorithms
+from marl_robots.learning.algorithms import ALGORITHMS
 from marl_robots.tasks.task import task_tables
 from marl_robots.training.plan import Plan
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXTENDING = ROOT / "docs/extending.md"
+PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {EXTENDING})]
 
 
 def blocks(language):
@@ -46,4 +52,40 @@ def test_task_file_examples_load(text, rig):
 
 def test_every_learner_setting_is_explained():
     page = (ROOT / "docs/learners.md").read_text()
-    assert [f.name for f in dataclasses.fields(PpoSettings) if f"`{f.name}`" not in page] == []
+    fields = {f.name for each in ALGORITHMS.values() for f in dataclasses.fields(each.Settings)}
+    assert [name for name in (*ALGORITHMS, *fields) if f"`{name}`" not in page] == []
+
+
+@pytest.fixture
+def cautious(monkeypatch):
+    """The page's module on the path, and its other two blocks."""
+    module, script, table = re.findall("```[a-z]+\n(.*?)```", EXTENDING.read_text(), re.S)
+    assert (module + script + table).count("\n") < 60
+    Path("cautious.py").write_text(module)
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(algorithms, "_added", {})
+    yield script, tomllib.loads(table)["project"]["entry-points"]
+    sys.modules.pop("cautious", None)
+
+
+def test_the_added_algorithm_trains_exports_and_learns(cautious):
+    exec(cautious[0].replace("minutes=1", "steps=256"), {})
+    assert "doubt" in next(Path("runs").glob("*/metrics.csv")).read_text()
+    learner = make_learner("cautious", CueGame(64), learning_rate=0.01, batch_size=128)
+    assert cue_return(trained(learner, 12)) > -0.03
+    algorithms._added.clear()
+    assert mr.evaluate("bundles/cautious", 1).episodes == 1
+    with pytest.raises(mr.UserError, match="installed or registered first"):
+        mr.load_team(next(Path("runs").iterdir()))
+
+
+def test_the_command_line_finds_it_once_it_is_installed(cautious, capsys):
+    ((group, entries),) = cautious[1].items()
+    installed = Path("cautious-1.0.dist-info")
+    installed.mkdir()
+    (installed / "METADATA").write_text("Name: cautious\nVersion: 1.0\n")
+    (installed / "entry_points.txt").write_text(f"[{group}]\ncautious = {entries['cautious']}\n")
+    main(["info", "hopper-3x1", "--algo", "cautious", "--learner.caution", "2"])
+    assert "caution=2.0" in capsys.readouterr().out
+    with pytest.raises(mr.UserError, match="one of marl-robots' own"):
+        mr.register_algorithm("mappo", algorithms.find_algorithm("cautious"))

@@ -10,36 +10,13 @@ import sys
 import time
 
 import torch
-from pettingzoo.utils import BaseParallelWrapper
 from tensordict.nn import AddStateIndependentNormalScale, TensorDictModule
 from torchrl.collectors import MultiSyncCollector
-from torchrl.envs import DoubleToFloat, PettingZooWrapper, SerialEnv, TransformedEnv
 from torchrl.modules import MLP, IndependentNormal, MultiAgentMLP, ProbabilisticActor
 from torchrl.objectives.multiagent import MAPPOLoss
+from torchrl_cheetah import AGENTS, INPUTS, OUTPUTS, make_env
 
-AGENTS, INPUTS, OUTPUTS = 2, 12, 3
-ENVS_PER_WORKER = 16
 ITERATIONS = 2
-
-
-class WithoutInfos(BaseParallelWrapper):
-    """TorchRL fails on infos that `reset` lacks, and is faster without any."""
-
-    def reset(self, seed=None, options=None):
-        return self.env.reset(seed, options)[0], {agent: {} for agent in self.possible_agents}
-
-    def step(self, actions):
-        return *self.env.step(actions)[:4], {agent: {} for agent in self.possible_agents}
-
-
-def make_env():
-    from gymnasium_robotics import mamujoco_v1
-
-    def one():
-        env = mamujoco_v1.parallel_env("HalfCheetah", "2x3", agent_obsk=1)
-        return PettingZooWrapper(WithoutInfos(env), categorical_actions=False)
-
-    return TransformedEnv(SerialEnv(ENVS_PER_WORKER, one), DoubleToFloat())
 
 
 class TeamValue(torch.nn.Module):

@@ -25,7 +25,13 @@ TeamName = Annotated[
 ]
 RunPath = Annotated[Positional[Path], arg(metavar="RUN", help="A folder that `train` made.")]
 Algo = Annotated[
-    str | None, arg(metavar="NAME", help="ippo, mappo or happo.", help_behavior_hint="")
+    str | None,
+    arg(
+        metavar="NAME",
+        help="ippo, mappo, happo, coma, iddpg, maddpg, matd3, m3ddpg, masac, hasac, facmac, comix, "
+        "covdn, or one that you have installed.",
+        help_behavior_hint="(default: the task's)",
+    ),
 ]
 WhichCheckpoint = Annotated[
     Literal["best", "latest"] | None,

@@ -75,6 +75,10 @@ class TeamSpec:
     state: tuple[Channel, ...]
     shared_reward: bool = True
 
+    @property
+    def num_rewards(self) -> int:
+        return 1 if self.shared_reward else len(self.agents)
+
     @cached_property
     def groups(self) -> tuple[Group, ...]:
         alike: dict[tuple[int, int], list[AgentSpec]] = {}
@@ -107,6 +111,10 @@ class TeamSpec:
     @cached_property
     def group_inputs(self) -> dict[str, slice]:
         return _consecutive({group.name: group.size * group.num_inputs for group in self.groups})
+
+    @cached_property
+    def group_outputs(self) -> dict[str, slice]:
+        return _consecutive({group.name: group.size * group.num_outputs for group in self.groups})
 
     @cached_property
     def state_columns(self) -> slice:

@@ -63,6 +63,7 @@ def verify(actor: Actor, graph: Graph) -> None:
     generator = torch.Generator().manual_seed(0)
     spreads = torch.tensor(CHECKED_SPREADS).view(1, -1, 1)
     memory = torch.zeros(1, len(CHECKED_SPREADS) + 1, actor.memory_size)
+    agreed = []
     for _ in range(CHECKED_STEPS):
         shape = (1, len(CHECKED_SPREADS), actor.normaliser.mean.shape[-1])
         readings = actor.normaliser.restore(spreads * torch.randn(shape, generator=generator))
@@ -70,8 +71,8 @@ def verify(actor: Actor, graph: Graph) -> None:
         commands, following = graph(readings[0].numpy(), memory[0].numpy())
         expected, memory = actor(readings, memory)
         limit = TOLERANCE * 2 * actor.reach[0].numpy()
-        if not (
-            (np.abs(commands - expected[0].numpy()) <= limit).all()
-            and np.allclose(following, memory[0].numpy(), rtol=TOLERANCE, atol=TOLERANCE)
-        ):
-            raise RuntimeError("The exported graph differs from the trained actor.")
+        agreed.append((np.abs(commands - expected[0].numpy()) <= limit).all(axis=1))
+        if not np.allclose(following, memory[0].numpy(), rtol=TOLERANCE, atol=TOLERANCE):
+            raise RuntimeError("The exported graph's memory differs from the trained actor's.")
+    if 1 - np.mean(agreed) > actor.TIED_SHARE:
+        raise RuntimeError("The exported graph differs from the trained actor.")

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -12,10 +12,8 @@ from torch import Tensor, nn
 
 from marl_robots.core.settings import Count, Natural, Positive
 from marl_robots.core.specs import Group, TeamSpec
+from marl_robots.learning.batches import View, join
 from marl_robots.learning.networks import Mlp, Normaliser, StackedGru, StackedLinear
-
-INPUT_CLIP = 10.0
-"""In standard deviations."""
 
 Widths = Annotated[tuple[Count, ...], Field(min_length=1)]
 
@@ -37,15 +35,22 @@ class Actor(nn.Module):
 
     Memory is the earlier standardised readings, newest first, and then the GRU's state. It is
     zero at the start of an episode. Actions lie in [-1, 1]; commands are in the spec's units.
+    A subclass says what the network's outputs mean, in `best_action`.
     """
+
+    TIED_SHARE: ClassVar[float] = 0.0
+    """The share of decisions that rounding may change outright, by breaking a near tie."""
 
     low: Tensor
     high: Tensor
     centre: Tensor
     reach: Tensor
 
-    def __init__(self, group: Group, settings: ActorSettings) -> None:
+    def __init__(
+        self, group: Group, settings: ActorSettings, outputs: int | None = None, gain: float = 0.01
+    ) -> None:
         super().__init__()
+        self.gru_size = settings.gru_size
         copies, width = settings.copies(group), settings.actor_widths[-1]
         self.past_size = (settings.history - 1) * group.num_inputs
         self.memory_size = self.past_size + settings.gru_size
@@ -54,9 +59,7 @@ class Actor(nn.Module):
             copies, settings.history * group.num_inputs, settings.actor_widths, group.size
         )
         self.gru = StackedGru(copies, width, settings.gru_size) if settings.gru_size else None
-        self.head = StackedLinear(copies, width + settings.gru_size, group.num_outputs, gain=0.01)
-        noise = torch.full((copies, 1, group.num_outputs), math.log(settings.initial_noise))
-        self.log_noise = nn.Parameter(noise)
+        self.head = StackedLinear(copies, width + self.gru_size, outputs or group.num_outputs, gain)
         low, high = torch.tensor(group.limits).unsqueeze(2)
         limits = {"low": low, "high": high, "centre": (high + low) / 2, "reach": (high - low) / 2}
         for name, values in limits.items():
@@ -64,31 +67,34 @@ class Actor(nn.Module):
 
     def forward(self, readings: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """One deterministic step: the commands and the next memory."""
-        _, action, memory = self.think(readings, memory)
-        return self.command(action), memory
+        _, outputs, memory = self.think(readings, memory)
+        return self.command(self.best_action(outputs)), memory
+
+    def best_action(self, outputs: Tensor) -> Tensor:
+        return outputs
 
     def think(
         self, readings: Tensor, memory: Tensor, dtype: torch.dtype = torch.float32
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The network's input, its mean action, and the next memory."""
-        features = self.normaliser(readings).clamp(-INPUT_CLIP, INPUT_CLIP)
+        """The network's input, its outputs, and the next memory."""
+        features = self.normaliser.clipped(readings)
         remembered = []
         if self.past_size:
             features = torch.cat((features, memory[..., : self.past_size]), dim=-1)
             remembered.append(features[..., : self.past_size])
         features = features.to(dtype, memory_format=torch.contiguous_format)
-        action, hidden = self.mean_action(features, memory)
+        outputs, hidden = self.outputs(features, memory)
         if hidden is not None:
             remembered.append(hidden.float())
-        return features, action, torch.cat(remembered, dim=-1) if remembered else memory
+        return features, outputs, torch.cat(remembered, dim=-1) if remembered else memory
 
-    def mean_action(
+    def outputs(
         self, features: Tensor, memory: Tensor, carried: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
         """Also returns the GRU's states. For sequences, see `StackedGru.forward`."""
         x, hidden = self.body(features), None
         if self.gru is not None:
-            hidden = self.gru(x, memory[..., self.past_size :], carried)
+            hidden = self.gru(x, memory[..., -self.gru_size :], carried)
             x = torch.cat((x, hidden), dim=-1)
         return self.head(x).float(), hidden
 
@@ -104,17 +110,30 @@ class Actor(nn.Module):
         return copy.deepcopy(self, memo=views)
 
 
+class GaussianActor(Actor):
+    """Its outputs are the mean action. The noise is learned, and is the same for all readings."""
+
+    def __init__(self, group: Group, settings: ActorSettings) -> None:
+        super().__init__(group, settings)
+        shape = (settings.copies(group), 1, group.num_outputs)
+        self.log_noise = nn.Parameter(torch.full(shape, math.log(settings.initial_noise)))
+
+
+ActorKind = type[Actor]
+"""It is built from a group and the learner's settings."""
+
+
 class ActorTeam(nn.Module):
     """Implements `Policy`, with one actor for each group."""
 
-    def __init__(self, spec: TeamSpec, settings: ActorSettings) -> None:
+    def __init__(self, spec: TeamSpec, settings: ActorSettings, kind: ActorKind) -> None:
         super().__init__()
         self.spec = spec
-        self.actors = {group.name: Actor(group, settings) for group in spec.groups}
+        self.actors: dict[str, Any] = {group.name: kind(group, settings) for group in spec.groups}
         for name, actor in self.actors.items():
             self.add_module(name, actor)
 
-    def members(self) -> Iterator[tuple[Group, int, Actor]]:
+    def members(self) -> Iterator[tuple[Group, int, Any]]:
         """Each agent's group, its place there and its own actor, in `grouped_agents` order."""
         for group in self.spec.groups:
             for index in range(group.size):
@@ -125,6 +144,16 @@ class ActorTeam(nn.Module):
             group.name: torch.zeros(group.size, worlds, self.actors[group.name].memory_size)
             for group in self.spec.groups
         }
+
+    def review(self, view: View) -> list[Tensor]:
+        """Each group's outputs on replayed readings."""
+        pairs = zip(self.actors.values(), view.groups, strict=True)
+        return [seen.outputs_of(actor) for actor, seen in pairs]
+
+    def joint_action(self, outputs: list[Tensor]) -> Tensor:
+        """The best actions for what `review` returned, shape (1, batch, command)."""
+        pairs = zip(self.actors.values(), outputs, strict=True)
+        return join([actor.best_action(own) for actor, own in pairs])
 
     @torch.no_grad()
     def act(

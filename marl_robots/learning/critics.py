@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from marl_robots.core.step import Observation
-from marl_robots.learning.actor import INPUT_CLIP, ActorSettings, ActorTeam
+from marl_robots.learning.actor import ActorSettings, ActorTeam
 from marl_robots.learning.networks import Mlp, Normaliser, StackedLinear
 
 # Returns grow as the team improves, so their statistics must forget.
@@ -45,7 +45,7 @@ class Critic(nn.Module, ABC):
 
     def features(self, inputs: Sequence[Tensor], dtype: torch.dtype) -> list[Tensor]:
         return [
-            network.normaliser(x).clamp_(-INPUT_CLIP, INPUT_CLIP).to(dtype).contiguous()
+            network.normaliser.clipped(x).to(dtype).contiguous()
             for network, x in zip(self.networks, inputs, strict=True)
         ]
 
@@ -58,11 +58,11 @@ class Critic(nn.Module, ABC):
 
 
 class CentralCritic(Critic):
-    """V(s), of the privileged state."""
+    """V(s), of the privileged state and of any `extra` inputs that the caller appends to it."""
 
-    def __init__(self, team: ActorTeam, widths: Sequence[int]) -> None:
-        rows = 1 if team.spec.shared_reward else len(team.spec.agents)
-        super().__init__([ValueNetwork(1, 1, len(team.spec.state), widths, rows)], rows)
+    def __init__(self, team: ActorTeam, widths: Sequence[int], extra: int = 0) -> None:
+        rows = team.spec.num_rewards
+        super().__init__([ValueNetwork(1, 1, len(team.spec.state) + extra, widths, rows)], rows)
 
     def inputs(self, observation: Observation, memory: Mapping[str, Tensor]) -> list[Tensor]:
         return [observation.state.unsqueeze(0)]

@@ -1,4 +1,4 @@
-"""What the training driver asks of an algorithm."""
+"""What the training driver asks of an algorithm, and what all algorithms share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -6,17 +6,28 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import torch
+from torch import Tensor
 
-from marl_robots.core.settings import Count
+from marl_robots.core.settings import Count, Fraction, Natural, Positive
 from marl_robots.core.specs import TeamSpec
 from marl_robots.core.step import VecEnv
-from marl_robots.learning.actor import ActorSettings, ActorTeam
+from marl_robots.learning.actor import ActorKind, ActorSettings, ActorTeam
+from marl_robots.learning.rollout import Collector, Decisions, Rollout
 
 
 @dataclass(frozen=True, kw_only=True)
 class LearnerSettings(ActorSettings):
     num_envs: Count = 512
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    rollout_length: Count = 32
+    sequence_length: Count = 16
+    gamma: Fraction = 0.99
+    learning_rate: Positive = 1e-3
+    final_learning_rate_share: Fraction = 0.0
+    max_gradient_norm: Positive = 1.0
+    warmup_steps: Natural = 0
+    warmup_gamma: Fraction = 0.95
+    warmup_episode_steps: Count = 100
 
     @property
     def dtype(self) -> torch.dtype:
@@ -27,6 +38,10 @@ class LearnerSettings(ActorSettings):
         native = features.get("avx512_bf16") or features.get("amx_bf16")
         return torch.bfloat16 if native else torch.float32
 
+    def for_budget(self, steps: int) -> dict[str, Any]:
+        """Changes that suit a budget of so many steps. The user's own `[learner]` table wins."""
+        return {}
+
 
 class Learner(ABC):
     """Its weights are drawn from torch's global generator, which the driver seeds."""
@@ -34,16 +49,26 @@ class Learner(ABC):
     Settings: ClassVar[type[LearnerSettings]]
     family: ClassVar[str]
     """A task file's `[tuned.<family>]` table serves all learners of that family."""
+    actor_kind: ClassVar[ActorKind]
 
     def __init__(self, env: VecEnv, settings: Any, generator: torch.Generator) -> None:
         self.env = env
         self.settings = settings
         self.generator = generator
+        self.dtype: torch.dtype = settings.dtype
         self.team = self.build_team(env.spec, settings)
+        self.collector = Collector(env, self.team, generator)
+        self.learning_rate: float = settings.learning_rate
+        self.gamma: float = settings.gamma
+
+    @classmethod
+    def families(cls) -> list[str]:
+        """Those of all its base classes, the widest first."""
+        return [vars(base)["family"] for base in reversed(cls.__mro__) if "family" in vars(base)]
 
     @classmethod
     def build_team(cls, spec: TeamSpec, settings: Any) -> ActorTeam:
-        return ActorTeam(spec, settings)
+        return ActorTeam(spec, settings, cls.actor_kind)
 
     @abstractmethod
     def iterate(self, progress: float, max_length: int) -> Mapping[str, float]:
@@ -52,9 +77,41 @@ class Learner(ABC):
         `progress` is the share of the budget that has been spent, for schedules.
         """
 
+    @abstractmethod
+    def decide(self, group: str, readings: Tensor, memory: Tensor, started: Tensor) -> Decisions:
+        """One exploring step. See `Decide`."""
+
+    def collect(self, progress: float, max_length: int) -> Rollout:
+        length = min(self.settings.rollout_length, max_length)
+        return self.collector.collect(self.decide, length, self._follow_schedules(progress))
+
+    def _follow_schedules(self, progress: float) -> int | None:
+        """Set the learning rate and gamma, and return the longest episode to play.
+
+        The warm-up starts with short, short-sighted episodes, which favour quick, upright gaits
+        over slow bounds and over running on after a fall.
+        """
+        settings, limit = self.settings, self.env.max_steps
+        fall = progress * (1 - settings.final_learning_rate_share)
+        self.learning_rate = settings.learning_rate * (1 - fall)
+        if self.collector.env_steps >= settings.warmup_steps:
+            self.gamma = settings.gamma
+            return limit
+        warmth = self.collector.env_steps / settings.warmup_steps
+        self.gamma = settings.warmup_gamma + warmth * (settings.gamma - settings.warmup_gamma)
+        first = settings.warmup_episode_steps
+        return round(first * (limit / first) ** warmth) if limit and limit > first else limit
+
+    def update_normalisers(self, rollout: Rollout) -> None:
+        for name, actor in self.team.actors.items():
+            actor.normaliser.update(rollout.observation[name].transpose(0, 1))
+
+    def randn_like(self, tensor: Tensor) -> Tensor:
+        return torch.randn(tensor.shape, generator=self.generator)
+
     def parts(self) -> dict[str, Any]:
         """Everything with a `state_dict` that a resumed run needs."""
-        return {"team": self.team}
+        return {"team": self.team, "collector": self.collector}
 
     def state_dict(self) -> dict[str, Any]:
         stored = {name: part.state_dict() for name, part in self.parts().items()}

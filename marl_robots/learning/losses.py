@@ -1,5 +1,7 @@
 """Probabilities and losses. Each loss is a mean over the batch, summed over agents."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -9,6 +11,18 @@ def gaussian_log_density(action: Tensor, mean: Tensor, log_std: Tensor) -> Tenso
     """Summed over the last axis, without the constant that cancels in every ratio."""
     standardised = (action - mean) * torch.exp(-log_std)
     return -0.5 * torch.linalg.vecdot(standardised, standardised) - log_std.sum(dim=-1)
+
+
+def censored_log_density(action: Tensor, mean: Tensor, std: float) -> Tensor:
+    """The same for a Gaussian that is clipped to [-1, 1], whose tails lie on the limits."""
+    inside = -0.5 * ((action - mean) / std).square() - math.log(std)
+    tail = torch.special.log_ndtr((mean * action.sign() - 1) / std)
+    return torch.where(action.abs() < 1, inside, tail).sum(dim=-1)
+
+
+def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
+    """For shape (row, batch). Rows are summed."""
+    return (values * weights).sum() / values.shape[-1]
 
 
 def clipped_surrogate_loss(ratio: Tensor, advantages: Tensor, clip: float) -> Tensor:
@@ -24,4 +38,4 @@ def saturation_loss(means: Tensor) -> Tensor:
 
 def value_loss(predicted: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """The weighted squared error, for shape (row, batch)."""
-    return ((predicted - targets).square() * weights).sum() / predicted.shape[1]
+    return weighted_mean((predicted - targets).square(), weights)

@@ -5,7 +5,7 @@ input, so that bfloat16 is a choice of the caller; the weights stay in float32.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
@@ -13,6 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 HIDDEN_GAIN = math.sqrt(2)
+INPUT_CLIP = 10.0
+"""In standard deviations."""
 
 
 class StackedLinear(nn.Module):
@@ -36,12 +38,19 @@ class StackedLinear(nn.Module):
 
 
 class Mlp(nn.Module):
-    """Linear layers with SiLU after each."""
+    """Linear layers, each followed by layer normalisation if `normalised`, and an activation."""
 
     def __init__(
-        self, copies: int, inputs: int, widths: Sequence[int], identities: int | None = None
+        self,
+        copies: int,
+        inputs: int,
+        widths: Sequence[int],
+        identities: int | None = None,
+        normalised: bool = False,
+        activation: Callable[[Tensor], Tensor] = functional.silu,
     ) -> None:
         super().__init__()
+        self.normalised, self.activation = normalised, activation
         self.layers = nn.ModuleList(
             StackedLinear(copies, before, after, HIDDEN_GAIN, identities if depth == 0 else None)
             for depth, (before, after) in enumerate(pairwise((inputs, *widths)))
@@ -49,7 +58,8 @@ class Mlp(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.layers:
-            x = functional.silu(layer(x))
+            x = layer(x)
+            x = self.activation(functional.layer_norm(x, x.shape[-1:]) if self.normalised else x)
         return x
 
 
@@ -107,6 +117,9 @@ class Normaliser(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.mean) * self.scale
+
+    def clipped(self, x: Tensor) -> Tensor:
+        return ((x - self.mean) * self.scale).clamp(-INPUT_CLIP, INPUT_CLIP)
 
     def restore(self, standardised: Tensor) -> Tensor:
         return standardised / self.scale + self.mean

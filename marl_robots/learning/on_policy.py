@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from marl_robots.core.machine import require_memory
-from marl_robots.core.settings import Count, Fraction, Natural, NonNegative, Positive
+from marl_robots.core.settings import Count, Fraction, NonNegative, Positive
 from marl_robots.core.specs import TeamSpec
 from marl_robots.core.step import VecEnv
-from marl_robots.learning.actor import Actor, Widths
+from marl_robots.learning.actor import GaussianActor, Widths
 from marl_robots.learning.critics import Critic
 from marl_robots.learning.learner import Learner, LearnerSettings
 from marl_robots.learning.losses import (
@@ -24,7 +24,7 @@ from marl_robots.learning.losses import (
 )
 from marl_robots.learning.optimiser import ClippedAdam
 from marl_robots.learning.returns import generalised_advantages, standardise
-from marl_robots.learning.rollout import Collector, Decisions, Rollout
+from marl_robots.learning.rollout import Decisions, Rollout
 
 # Far outside the clip range; it only keeps exp() finite.
 MAX_LOG_RATIO = 20.0
@@ -32,22 +32,13 @@ MAX_LOG_RATIO = 20.0
 
 @dataclass(frozen=True, kw_only=True)
 class PpoSettings(LearnerSettings):
-    rollout_length: Count = 32
     minibatch_size: Count = 2048
     epochs: Count = 4
     critic_widths: Widths = (128, 128)
-    gamma: Fraction = 0.99
     gae_lambda: Fraction = 0.95
     clip: Positive = 0.2
     entropy_bonus: NonNegative = 0.003
-    learning_rate: Positive = 1e-3
-    final_learning_rate_share: Fraction = 0.0
-    max_gradient_norm: Positive = 1.0
-    sequence_length: Count = 16
     saturation_penalty: NonNegative = 0.01
-    warmup_steps: Natural = 0
-    warmup_gamma: Fraction = 0.95
-    warmup_episode_steps: Count = 100
 
 
 class Minibatch(NamedTuple):
@@ -76,6 +67,7 @@ class OnPolicyLearner(Learner):
 
     Settings = PpoSettings
     family = "ppo"
+    actor_kind = GaussianActor
     settings: PpoSettings
 
     def __init__(self, env: VecEnv, settings: PpoSettings, generator: torch.Generator) -> None:
@@ -87,8 +79,6 @@ class OnPolicyLearner(Learner):
         super().__init__(env, settings, generator)
         self.critic = self.build_critic()
         self.critic_optimiser = self.optimiser_for(self.critic)
-        self.collector = Collector(env, self.team, settings.dtype, generator)
-        self.learning_rate, self.gamma = settings.learning_rate, settings.gamma
 
     @abstractmethod
     def build_critic(self) -> Critic: ...
@@ -101,31 +91,26 @@ class OnPolicyLearner(Learner):
         return ClippedAdam(module.parameters(), self.settings.max_gradient_norm)
 
     def parts(self) -> dict[str, Any]:
-        own = ("critic", "critic_optimiser", "collector")
-        return super().parts() | {name: getattr(self, name) for name in own}
+        return super().parts() | {"critic": self.critic, "critic_optimiser": self.critic_optimiser}
 
     def iterate(self, progress: float, max_length: int) -> dict[str, float]:
-        settings, actors = self.settings, self.team.actors
-        horizon = self._follow_schedules(progress)
-        rollout = self.collector.collect(min(settings.rollout_length, max_length), horizon)
-
-        memory = {name: each.memory for name, each in rollout.decisions.items()}
-        inputs = self.critic.inputs(rollout.observation, memory)
-        features = self.critic.features(inputs, settings.dtype)
-        advantages, returns = self.estimate(rollout, features)
+        actors = self.team.actors
+        rollout = self.collect(progress, max_length)
+        inputs, next_inputs = self.critic_inputs(rollout)
+        features, following = (self.critic.features(x, self.dtype) for x in (inputs, next_inputs))
+        advantages, returns = self.estimate(rollout, features, following)
         weights = (~rollout.diverged).flatten().float()
         by_agent = standardise(advantages, weights).expand(len(self.env.spec.agents), -1)
         by_group = by_agent.split([group.size for group in self.env.spec.groups])
         experience = {
-            name: Experience(rollout.decisions[name], rollout.log_densities[name], own)
-            for name, own in zip(actors, by_group, strict=True)
+            name: Experience(decisions, self.log_densities(name, decisions), own)
+            for (name, decisions), own in zip(rollout.decisions.items(), by_group, strict=True)
         }
         self.update_actors(experience, rollout.ended)
         loss = self.fit_critic(features, returns, weights)
 
         # Only now, so that the update saw its inputs just as the rollout did.
-        for name, actor in actors.items():
-            actor.normaliser.update(rollout.observation[name].transpose(0, 1))
+        self.update_normalisers(rollout)
         for network, seen in zip(self.critic.networks, inputs, strict=True):
             network.normaliser.update(seen)
         noise = torch.cat([actor.log_noise.detach().flatten() for actor in actors.values()]).exp()
@@ -135,29 +120,34 @@ class OnPolicyLearner(Learner):
             "learning_rate": self.learning_rate,
         }
 
-    def _follow_schedules(self, progress: float) -> int | None:
-        """Set the learning rate and gamma, and return the longest episode to play.
+    def decide(self, group: str, readings: Tensor, memory: Tensor, started: Tensor) -> Decisions:
+        actor = self.team.actors[group]
+        features, means, next_memory = actor.think(readings, memory, self.dtype)
+        actions = self.sample(group, means)
+        return Decisions(features, memory, next_memory, means, actions, means[..., :0])
 
-        The warm-up starts with short, short-sighted episodes, which favour quick, upright gaits
-        over slow bounds and over running on after a fall.
-        """
-        settings, limit = self.settings, self.env.max_steps
-        fall = progress * (1 - settings.final_learning_rate_share)
-        self.learning_rate = settings.learning_rate * (1 - fall)
-        if self.collector.env_steps >= settings.warmup_steps:
-            self.gamma = settings.gamma
-            return limit
-        warmth = self.collector.env_steps / settings.warmup_steps
-        self.gamma = settings.warmup_gamma + warmth * (settings.gamma - settings.warmup_gamma)
-        first = settings.warmup_episode_steps
-        return round(first * (limit / first) ** warmth) if limit and limit > first else limit
+    def sample(self, group: str, means: Tensor) -> Tensor:
+        noise = self.randn_like(means)
+        return torch.addcmul(means, noise, self.team.actors[group].log_noise.exp())
 
     @torch.no_grad()
-    def estimate(self, rollout: Rollout, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    def log_densities(self, group: str, decisions: Decisions) -> Tensor:
+        log_noise = self.team.actors[group].log_noise
+        return gaussian_log_density(decisions.actions, decisions.outputs, log_noise)
+
+    def critic_inputs(self, rollout: Rollout) -> tuple[list[Tensor], list[Tensor]]:
+        """What the critic is given before each step, and after it."""
+        before = {name: each.memory for name, each in rollout.decisions.items()}
+        after = {name: each.next_memory for name, each in rollout.decisions.items()}
+        inputs = self.critic.inputs
+        return inputs(rollout.observation, before), inputs(rollout.last_observation, after)
+
+    @torch.no_grad()
+    def estimate(
+        self, rollout: Rollout, features: Sequence[Tensor], following: Sequence[Tensor]
+    ) -> tuple[Tensor, Tensor]:
         """The advantages and the lambda-returns, each of shape (critic row, rollout row)."""
         critic, settings = self.critic, self.settings
-        memory = {name: each.next_memory for name, each in rollout.decisions.items()}
-        following = critic.features(critic.inputs(rollout.last_observation, memory), settings.dtype)
         values = critic.values(features)
         advantages = generalised_advantages(
             rollout.rewards[: critic.rows],
@@ -206,16 +196,16 @@ class OnPolicyLearner(Learner):
             yield from order.tensor_split(math.ceil(count / size))
 
     def replay(
-        self, actor: Actor, experience: Experience, batch: Minibatch
+        self, actor: GaussianActor, experience: Experience, batch: Minibatch
     ) -> tuple[Tensor, Tensor]:
         """The actions' probability now over their probability then, and the mean actions now."""
         decisions, rows = experience.decisions, batch.rows
         memory = decisions.memory if actor.gru is None else take(decisions.memory, batch.first_rows)
-        means, _ = actor.mean_action(take(decisions.features, rows), memory, batch.carried)
+        means, _ = actor.outputs(take(decisions.features, rows), memory, batch.carried)
         now = gaussian_log_density(take(decisions.actions, rows), means, actor.log_noise)
         return (now - take(experience.log_densities, rows)).clamp(max=MAX_LOG_RATIO).exp(), means
 
-    def policy_loss(self, actor: Actor, experience: Experience, batch: Minibatch) -> Tensor:
+    def policy_loss(self, actor: GaussianActor, experience: Experience, batch: Minibatch) -> Tensor:
         settings = self.settings
         ratio, means = self.replay(actor, experience, batch)
         # A Gaussian's entropy, up to a constant. Shared weights count once for each agent.

@@ -7,16 +7,17 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 BETAS = (0.9, 0.999)
-EPSILON = 1e-5
 
 
 class ClippedAdam:
     """Calls torch's fused kernel directly: `torch.optim.Adam` costs a second to import its
     compiler, and more per step than the kernel does on networks of this size."""
 
-    def __init__(self, parameters: Iterable[nn.Parameter], max_norm: float) -> None:
+    def __init__(
+        self, parameters: Iterable[nn.Parameter], max_norm: float, epsilon: float = 1e-5
+    ) -> None:
         self._parameters: list[Tensor] = list(parameters)
-        self._max_norm = max_norm
+        self._max_norm, self._epsilon = max_norm, epsilon
         self._state = {
             "first": [torch.zeros_like(each) for each in self._parameters],
             "second": [torch.zeros_like(each) for each in self._parameters],
@@ -42,7 +43,7 @@ class ClippedAdam:
                 beta2=BETAS[1],
                 lr=learning_rate,
                 weight_decay=0.0,
-                eps=EPSILON,
+                eps=self._epsilon,
                 maximize=False,
             )
 

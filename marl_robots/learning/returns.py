@@ -1,7 +1,13 @@
 """Advantages and value targets."""
 
+import math
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+from marl_robots.learning.networks import Normaliser
+
+VALUE_LIMIT = 5.0
 
 
 def generalised_advantages(
@@ -27,6 +33,49 @@ def generalised_advantages(
     for step in reversed(range(len(ended) - 1)):
         advantages[:, step].addcmul_(decay[step], advantages[:, step + 1])
     return advantages
+
+
+def n_step_returns(
+    rewards: Tensor, taken: Tensor, terminated: Tensor, gamma: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The discounted sum of rewards, the discount on the value after it, and the steps summed.
+
+    `rewards` is (step, batch, row) and the masks, as 0 or 1, are (step, batch). The sum stops at
+    the first step that was not `taken`, which is where an episode ended for whatever reason.
+    """
+    taken = taken.cumprod(dim=0)
+    powers = gamma ** torch.arange(len(taken)).unsqueeze(1)
+    steps = taken.sum(dim=0)
+    discounts = gamma**steps * (1 - (taken * terminated).sum(dim=0))
+    return (rewards * (taken * powers).unsqueeze(-1)).sum(dim=0).T, discounts, steps.long()
+
+
+class RewardScale(nn.Module):
+    """Keeps values near 1 whatever the units of the reward, and within `VALUE_LIMIT`."""
+
+    returns: Tensor
+    largest: Tensor
+
+    def __init__(self, rows: int, worlds: int) -> None:
+        super().__init__()
+        self.statistics = Normaliser(1, 1)
+        self.register_buffer("returns", torch.zeros(rows, worlds))
+        self.register_buffer("largest", torch.zeros(()))
+
+    def update(self, rewards: Tensor, started: Tensor, gamma: float) -> None:
+        """`rewards` is (row, step, world). Discounted sums of the past stand in for the future."""
+        sums = []
+        for reward, kept in zip(rewards.unbind(1), gamma * ~started, strict=True):
+            self.returns = torch.addcmul(reward, self.returns, kept)
+            sums.append(self.returns)
+        seen = torch.stack(sums)
+        self.statistics.update(seen.unsqueeze(-1))
+        self.largest = self.largest.maximum(seen.abs().max())
+
+    @property
+    def factor(self) -> float:
+        size = math.sqrt(self.statistics.variance + self.statistics.mean.square())
+        return 1 / (max(size, float(self.largest) / VALUE_LIMIT) or 1.0)
 
 
 def standardise(advantages: Tensor, weights: Tensor) -> Tensor:

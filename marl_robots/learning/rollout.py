@@ -1,6 +1,6 @@
-"""The on-policy data path: play the current team with noise, and keep what happened."""
+"""Playing the current team with noise, and keeping what happened."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +10,6 @@ from torch import Tensor
 from marl_robots.core.step import Observation, VecEnv
 from marl_robots.core.threads import torch_threads
 from marl_robots.learning.actor import ActorTeam
-from marl_robots.learning.losses import gaussian_log_density
 
 
 class Decisions(NamedTuple):
@@ -20,9 +19,15 @@ class Decisions(NamedTuple):
     memory: Tensor
     next_memory: Tensor
     """Before it is cleared for a new episode."""
-    means: Tensor
+    outputs: Tensor
     actions: Tensor
-    """Before they are clipped to [-1, 1]."""
+    """They are clipped to [-1, 1] on their way to the env."""
+    notes: Tensor
+    """Whatever else a learner wants back from its replay."""
+
+
+Decide = Callable[[str, Tensor, Tensor, Tensor], Decisions]
+"""From a group's name, its readings and memory, and the mask of worlds that have just started."""
 
 
 @dataclass(frozen=True)
@@ -30,22 +35,19 @@ class Rollout:
     """Row `step * worlds + world` holds that world's step. The masks are (step, world)."""
 
     decisions: Mapping[str, Decisions]
-    log_densities: Mapping[str, Tensor]
-    """(agent, row)"""
     observation: Observation
     last_observation: Observation
     rewards: Tensor
     """(agent, step, world), in `grouped_agents` order."""
+    started: Tensor
     terminated: Tensor
     ended: Tensor
     diverged: Tensor
 
 
 class Collector:
-    def __init__(
-        self, env: VecEnv, team: ActorTeam, dtype: torch.dtype, generator: torch.Generator
-    ) -> None:
-        self._env, self._team, self._dtype, self._generator = env, team, dtype, generator
+    def __init__(self, env: VecEnv, team: ActorTeam, generator: torch.Generator) -> None:
+        self._env, self._team, self._generator = env, team, generator
         self._observation = env.reset()
         self.env_steps = 0
         self._ages: Tensor | None = None
@@ -53,20 +55,24 @@ class Collector:
         self._grouped_order = [env.spec.agents.index(agent) for agent in env.spec.grouped_agents]
 
     @torch.no_grad()
-    def collect(self, length: int, horizon: int | None = None) -> Rollout:
+    def collect(self, decide: Decide, length: int, horizon: int | None = None) -> Rollout:
         """Step every world `length` times, and cut its episodes off after `horizon` steps."""
         actors = self._team.actors
         if self._ages is None:
             # Head starts, so that the worlds do not all end their episodes together.
             worlds = (self._env.num_envs,)
             self._ages = torch.randint(horizon or 1, worlds, generator=self._generator)
+            started = [torch.ones(worlds, dtype=torch.bool)]
+        else:
+            started = [self._ages == 0]
         decided: dict[str, list[Decisions]] = {name: [] for name in actors}
         seen, steps = [], []
         with torch_threads(1):
             for _ in range(length):
                 commands = {}
                 for name, actor in actors.items():
-                    decided[name].append(self._decide(name))
+                    readings = self._observation[name].transpose(0, 1)
+                    decided[name].append(decide(name, readings, self._memory[name], started[-1]))
                     commands[name] = actor.command(decided[name][-1].actions).transpose(0, 1)
                 self._ages += 1
                 step = self._env.step(commands, None if horizon is None else self._ages >= horizon)
@@ -74,6 +80,7 @@ class Collector:
                 steps.append(step)
                 self._observation = step.observation
                 ended = step.ended
+                started.append(ended)
                 self._ages.masked_fill_(ended, 0)
                 for name in actors:
                     kept = decided[name][-1].next_memory
@@ -87,25 +94,14 @@ class Collector:
         spec = self._env.spec
         return Rollout(
             decisions=decisions,
-            log_densities={
-                name: gaussian_log_density(each.actions, each.means, actors[name].log_noise)
-                for name, each in decisions.items()
-            },
             observation=Observation(spec, torch.cat(seen)),
             last_observation=Observation(spec, torch.cat([s.last_observation.flat for s in steps])),
             rewards=torch.stack([step.reward.T for step in steps], dim=1)[self._grouped_order],
+            started=torch.stack(started[:-1]),
             terminated=torch.stack([step.terminated for step in steps]),
-            ended=torch.stack([step.ended for step in steps]),
+            ended=torch.stack(started[1:]),
             diverged=torch.stack([step.diverged for step in steps]),
         )
-
-    def _decide(self, group: str) -> Decisions:
-        actor, memory = self._team.actors[group], self._memory[group]
-        readings = self._observation[group].transpose(0, 1)
-        features, means, next_memory = actor.think(readings, memory, self._dtype)
-        noise = torch.randn(means.shape, generator=self._generator)
-        actions = torch.addcmul(means, noise, actor.log_noise.exp())
-        return Decisions(features, memory, next_memory, means, actions)
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -20,7 +20,10 @@ TaskSource = str | Path | EnvFactory
 
 FOREIGN = "pettingzoo"
 # Foreign worlds step one after another, so few of them and long rollouts serve best.
-FOREIGN_TUNING = {"ppo": {"num_envs": 16, "rollout_length": 128, "minibatch_size": 512}}
+FOREIGN_TUNING = {
+    "ppo": {"num_envs": 16, "rollout_length": 128, "minibatch_size": 512},
+    "off-policy": {"num_envs": 16, "rollout_length": 32, "steps_per_update": 16},
+}
 
 
 def task_tables(source: TaskSource, changes: Mapping[str, Any]) -> Tables:

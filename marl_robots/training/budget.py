@@ -19,7 +19,7 @@ class Budget:
         self.earlier_seconds = 0.0
         """Spent before the run was resumed."""
         self.reserved_seconds = 0.0
-        """What one more iteration and the last evaluation are expected to take."""
+        """What one more iteration, and the last evaluation and checkpoint, should take."""
 
     @property
     def seconds(self) -> float:

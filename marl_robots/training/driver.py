@@ -22,9 +22,12 @@ from marl_robots.training.progress import Report
 from marl_robots.training.run_folder import RUN_FORMAT, Run
 
 MAX_LOGGED_ROWS = 500
+CHECKPOINT_SECONDS = 15.0
 MAX_DIVERGED_SHARE = 0.5
 # Under a time budget, evaluations along the way may take this share of it.
 MAX_EVALUATION_SHARE = 0.08
+# A checkpoint with a replay is large, so the time between two grows with the time to write one.
+MAX_SAVING_SHARE = 0.02
 
 
 @dataclass
@@ -44,6 +47,7 @@ class Driver:
         self.standing = Standing()
         self._rows: list[Row] = []
         self._evaluation_seconds: list[float] = []
+        self._saving_seconds = 0.0
         seed = plan.train.seed
         self.env = Monitor(plan.task.batched(plan.learner.num_envs, seed, plan.train.threads))
         with torch.random.fork_rng(devices=[]):
@@ -98,7 +102,8 @@ class Driver:
                     "were not finite. Check the model's time step and gains, and the rewards."
                 )
             now = budget.seconds
-            budget.reserved_seconds = now - started + max(self._evaluation_seconds, default=0.0)
+            closing = max(self._evaluation_seconds, default=0.0) + self._saving_seconds
+            budget.reserved_seconds = now - started + closing
             share = max(share, budget.share_spent(env.env_steps))
             self.standing.finished = share >= 1.0
             evaluating = self.standing.finished or self._evaluation_due(before, share)
@@ -114,7 +119,10 @@ class Driver:
                 metrics.log(row)
                 report(share, row)
                 logged_at, logged_steps, logged_share = budget.seconds, env.env_steps, share
-            if evaluating or now - saved_at >= settings.checkpoint_seconds:
+            interval = settings.checkpoint_seconds or max(
+                CHECKPOINT_SECONDS, self._saving_seconds / MAX_SAVING_SHARE
+            )
+            if evaluating or now - saved_at >= interval:
                 self._save(run, metrics)
                 saved_at = budget.seconds
         if not self.standing.finished:
@@ -157,6 +165,7 @@ class Driver:
         }
         run.save("latest", self._checkpoint(self.learner.state_dict()) | resumable)
         self._write_results(run, metrics, seconds)
+        self._saving_seconds = self.budget.seconds - seconds
 
     def _write_results(self, run: Run, metrics: Metrics, seconds: float) -> None:
         metrics.save()

@@ -7,7 +7,7 @@ from typing import Any
 from marl_robots.core.errors import UserError, unknown_name
 from marl_robots.core.settings import Count, Positive, Seed, check, parse, to_table
 from marl_robots.envs.simulation import check_device
-from marl_robots.learning.algorithms import ALGORITHMS, find_algorithm
+from marl_robots.learning.algorithms import ALGORITHMS, FAMILIES, algorithm_names, find_algorithm
 from marl_robots.learning.learner import LearnerSettings
 from marl_robots.tasks.files import TASK_FORMAT, Tables
 from marl_robots.tasks.task import Task, TaskSource
@@ -25,7 +25,7 @@ class TrainSettings:
     threads: Count | None = None
     evaluations: Count = 6
     eval_episodes: Count = 16
-    checkpoint_seconds: Positive = 15.0
+    checkpoint_seconds: Positive | None = None
 
     def __post_init__(self) -> None:
         check_device(self.device)
@@ -45,16 +45,20 @@ class Plan:
         algo = tables.get("algo", DEFAULT_ALGORITHM)
         algorithm = find_algorithm(algo)
         tuned = _checked_tuning(tables["tuned"])
-        learner = {**tuned.get(algorithm.family, {}), **tuned.get(algo, {}), **tables["learner"]}
+        layers = [
+            *(tuned.get(name, {}) for name in (*algorithm.families(), algo)),
+            tables["learner"],
+        ]
+        learner = {name: value for layer in layers for name, value in layer.items()}
         train = tables["train"]
         if "steps" not in train:
             train = {"minutes": DEFAULT_MINUTES, **train}
-        return Plan(
-            Task.from_tables(tables, source),
-            algo,
-            parse(algorithm.Settings, learner, "learner"),
-            parse(TrainSettings, train, "train"),
-        )
+        task, budget = Task.from_tables(tables, source), parse(TrainSettings, train, "train")
+        settings = parse(algorithm.Settings, learner, "learner")
+        if budget.steps is not None:
+            learner |= {**settings.for_budget(budget.steps), **tables["learner"]}
+            settings = parse(algorithm.Settings, learner, "learner")
+        return Plan(task, algo, settings, budget)
 
     def to_tables(self) -> Tables:
         """A task file that repeats this run."""
@@ -69,9 +73,8 @@ class Plan:
 
 def _checked_tuning(tuned: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
     """A slip in another learner's table is reported now, not on the day that it is used."""
-    readers = {each.family: each for each in reversed(ALGORITHMS.values())} | ALGORITHMS
     for name, table in check(dict[str, dict[str, Any]], tuned, "tuned").items():
-        if name not in readers:
-            raise unknown_name("learner in [tuned]", name, readers)
-        parse(readers[name].Settings, table, f"tuned.{name}")
+        if name not in FAMILIES | ALGORITHMS and name not in algorithm_names():
+            raise unknown_name("learner in [tuned]", name, [*FAMILIES, *algorithm_names()])
+        parse((FAMILIES.get(name) or find_algorithm(name)).Settings, table, f"tuned.{name}")
     return tuned

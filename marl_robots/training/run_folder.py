@@ -1,6 +1,5 @@
 """Where a run keeps its settings, checkpoints and results."""
 
-import io
 import json
 import platform
 import shlex
@@ -18,7 +17,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from marl_robots.core.errors import UserError, check_format
-from marl_robots.core.files import require_unused, slug, write_atomically
+from marl_robots.core.files import replacing, require_unused, slug, write_atomically
 from marl_robots.tasks.files import Tables, read_task_file
 
 RUN_FORMAT = 1
@@ -112,21 +111,26 @@ class Run:
         return self.path / "checkpoints" / f"{which}.pt"
 
     def save(self, which: Checkpoint, content: Mapping[str, Any]) -> None:
-        buffer = io.BytesIO()
-        torch.save({"format": RUN_FORMAT, **content}, buffer)
-        write_atomically(self.checkpoint_path(which), buffer.getvalue())
+        with replacing(self.checkpoint_path(which)) as file:
+            try:
+                torch.save({"format": RUN_FORMAT, **content}, file)
+            except RuntimeError as error:
+                # torch hides a failed write, such as on a full disk, behind an error of its own.
+                raise (error.__context__ or error) from None
 
     def load(self, which: Checkpoint) -> dict[str, Any]:
         """Only tensors and plain values are read, so no code in the file can run."""
         path = self.checkpoint_path(which)
         if not path.is_file():
             raise UserError(f"{path} does not exist. Restore it from a copy, or train again.")
-        content = path.read_bytes()
+        file = path.open("rb")
         try:
-            # torch does not verify the checksums that it writes.
-            if zipfile.ZipFile(io.BytesIO(content)).testzip() is not None:
-                raise ValueError
-            stored: dict[str, Any] = torch.load(io.BytesIO(content), "cpu", weights_only=True)
+            with file:
+                # torch does not verify the checksums that it writes.
+                if zipfile.ZipFile(file).testzip() is not None:
+                    raise ValueError
+                file.seek(0)
+                stored: dict[str, Any] = torch.load(file, "cpu", weights_only=True)
             if stored["format"] == RUN_FORMAT and not stored.keys() >= CONTENTS[which]:
                 raise ValueError
         except Exception:  # Damage in different places fails in many different ways.

@@ -5,14 +5,16 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
-from games import ITERATION, QUICK, SMALL, team_spec
+from games import ITERATION, QUICK, small, team_spec
 
 import marl_robots as mr
 from marl_robots.export.graph import to_onnx, verify
 from marl_robots.learning.actor import Actor, ActorSettings
+from marl_robots.learning.search import SearchActor, SearchSettings
 from marl_robots.runtime.bundle import Graph
 
 
@@ -30,12 +32,25 @@ def bundle(exported):
 
 @pytest.mark.parametrize(
     ("algo", "learner"),
-    [("mappo", {"share_weights": True, "history": 3}), ("happo", {"gru_size": 5}), ("ippo", {})],
+    [
+        ("mappo", {"share_weights": True, "history": 3}),
+        ("happo", {"gru_size": 5}),
+        ("ippo", {}),
+        ("maddpg", {"ensemble_size": 2, "history": 2}),
+        ("hasac", {}),
+        ("comix", {"gru_size": 3}),
+        ("covdn", {"share_weights": True}),
+    ],
 )
 def test_onnx_equals_the_trainer_over_100_steps_with_a_reset_at_40(algo, learner):
-    settings = {**QUICK, "learner": {**SMALL, "learning_rate": 0.02, **learner}}
-    run = mr.train("hopper-3x1", algo, steps=3 * ITERATION, **settings)
-    assert len(mr.export_team(run, "bundle")) == 3
+    settings = {**QUICK, "learner": small(algo, learning_rate=0.02, **learner)}
+    run = mr.train(
+        "hopper-2agent" if "share_weights" not in learner else "cheetah-2x3",
+        algo,
+        steps=3 * ITERATION,
+        **settings,
+    )
+    assert len(mr.export_team(run, "bundle")) == 2
     trained, robots, rng = mr.load_team(run), mr.load_team("bundle"), np.random.default_rng(0)
     for step in range(100):
         if step == 40:
@@ -45,6 +60,18 @@ def test_onnx_equals_the_trainer_over_100_steps_with_a_reset_at_40(algo, learner
         expected, found = trained.act(seen), robots.act(seen)
         for agent in seen:
             np.testing.assert_allclose(found[agent], expected[agent], atol=1e-5, rtol=0)
+
+
+def test_an_exported_search_repeats_exactly_whatever_the_batch():
+    torch.manual_seed(0)
+    model = to_onnx(SearchActor(team_spec([(3, 2)], 1).groups[0], SearchSettings()))
+    readings, nothing = np.random.default_rng(0).normal(size=(9, 3)).astype("f"), np.zeros((9, 0))
+    together = Graph(model)(readings, nothing)[0]
+    assert np.array_equal(together, Graph(model)(readings, nothing)[0])
+    assert Graph(model)(readings[4:5], nothing[:1])[0][0] == pytest.approx(together[4], abs=1e-5)
+    operators = {node.op_type for node in onnx.load_from_string(model).graph.node}
+    assert "TopK" in operators
+    assert not any("Random" in name for name in operators)
 
 
 def test_a_graph_runs_in_plain_onnxruntime_and_holds_no_paths(bundle, hopper_run):

@@ -1,10 +1,8 @@
 import pytest
 import torch
-from games import CueGame, make_learner
+from games import ON_POLICY, CueGame, cue_return, flat_weights, make_learner, spoil_world_3, trained
 
 import marl_robots as mr
-from marl_robots.evaluation.episodes import score
-from marl_robots.learning.algorithms import ALGORITHMS
 from marl_robots.learning.on_policy import Experience
 
 ITERATIONS = 40
@@ -14,17 +12,11 @@ MEMORIES = [{}, {"history": 3}, {"gru_size": 8, "sequence_length": 4}]
 def learned_return(algo, game, **settings):
     quick = {"rollout_length": 12, "minibatch_size": 192, "learning_rate": 0.01, "epochs": 3}
     learner = make_learner(algo, CueGame(64, **game), **quick, **settings)
-    for iteration in range(ITERATIONS):
-        learner.iterate(iteration / ITERATIONS, 100)
-    return score(learner.team, lambda worlds, seed: CueGame(worlds, **game), 200, 0).return_mean
-
-
-def flat_weights(module):
-    return torch.cat([tensor.detach().flatten() for tensor in module.parameters()])
+    return cue_return(trained(learner, ITERATIONS), **game)
 
 
 @pytest.mark.parametrize("shared_reward", [True, False])
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", ON_POLICY)
 def test_unlike_agents_find_the_known_optimum(algo, shared_reward):
     assert learned_return(algo, {"shared_reward": shared_reward}) > -0.01
 
@@ -36,7 +28,7 @@ def test_shared_weights_find_it_too(algo, precision):
 
 
 @pytest.mark.parametrize("memory", MEMORIES, ids=["none", "history", "gru"])
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", ON_POLICY)
 def test_only_an_actor_with_memory_recalls_a_cue(algo, memory):
     earned = learned_return(algo, {"delay": 2, "shapes": [(2, 1)] * 2}, **memory)
     assert earned > -0.03 if memory else earned < -0.2
@@ -48,9 +40,10 @@ def test_replaying_a_rollout_gives_ratios_of_one(memory):
     learner.iterate(0.0, 100)
     for weight in learner.team.parameters():
         weight.data.normal_(std=0.3)
-    rollout = learner.collector.collect(16)
+    rollout = learner.collector.collect(learner.decide, 16)
     for name, actor in learner.team.actors.items():
-        experience = Experience(rollout.decisions[name], rollout.log_densities[name], None)
+        made = rollout.decisions[name]
+        experience = Experience(made, learner.log_densities(name, made), None)
         for batch in (*learner.minibatches(rollout.ended), learner.whole_rollout(rollout.ended)):
             ratio, _ = learner.replay(actor, experience, batch)
             assert torch.allclose(ratio, torch.ones_like(ratio), atol=1e-4)
@@ -58,18 +51,18 @@ def test_replaying_a_rollout_gives_ratios_of_one(memory):
 
 def test_memory_is_cleared_for_a_new_episode():
     learner = make_learner("mappo", CueGame(2, delay=2), history=2, gru_size=4)
-    memory = learner.collector.collect(6).decisions["group_0"].memory
+    memory = learner.collector.collect(learner.decide, 6).decisions["group_0"].memory
     assert memory.unflatten(1, (6, 2)).any(dim=(0, 2, 3)).tolist() == [False, True, True] * 2
 
 
 def test_a_perfect_critic_far_from_zero_gives_no_advantage():
     learner = make_learner("mappo", CueGame(4, delay=50), gamma=0.99)
-    rollout, critic = learner.collector.collect(8), learner.critic
+    rollout, critic = learner.collector.collect(learner.decide, 8), learner.critic
     rollout.rewards.fill_(10.0)
     critic.returns.update(torch.tensor([[[900.0], [1100.0]]]))
     critic.networks[0].head.weight.data.zero_()
     features = critic.features(critic.inputs(rollout.observation, {}), torch.float32)
-    advantages, returns = learner.estimate(rollout, features)
+    advantages, returns = learner.estimate(rollout, features, features)
     assert advantages.abs().max() < 1e-3
     assert torch.allclose(returns, torch.tensor(1000.0))
 
@@ -93,11 +86,13 @@ def test_happo_weights_each_agent_by_the_finished_ratios_of_those_before_it():
         return policy_loss(actor, experience, batch)
 
     learner.policy_loss = spy
-    rollout = learner.collector.collect(16)
-    initial = {actor: flat_weights(actor) for _, _, actor in learner.members}
+    rollout = learner.collector.collect(learner.decide, 16)
+    initial = {turn.actor: flat_weights(turn.actor) for turn in learner.turns.all}
     experience = {
-        name: Experience(rollout.decisions[name], density, torch.ones_like(density))
-        for name, density in rollout.log_densities.items()
+        name: Experience(
+            made, learner.log_densities(name, made), torch.ones(made.actions.shape[:2])
+        )
+        for name, made in rollout.decisions.items()
     }
     learner.update_actors(experience, rollout.ended)
 
@@ -106,9 +101,9 @@ def test_happo_weights_each_agent_by_the_finished_ratios_of_those_before_it():
     for actor, (own, weights_at_its_turn) in turns.items():
         assert torch.equal(weights_at_its_turn, initial[actor])
         assert torch.allclose(own.advantages, product, atol=1e-4)
-        mean, _ = actor.mean_action(own.decisions.features, None)
+        mean, _ = actor.outputs(own.decisions.features, None)
         now = torch.distributions.Normal(mean, actor.log_noise.exp())
-        then = torch.distributions.Normal(own.decisions.means, learner.settings.initial_noise)
+        then = torch.distributions.Normal(own.decisions.outputs, learner.settings.initial_noise)
         change = now.log_prob(own.decisions.actions) - then.log_prob(own.decisions.actions)
         product = product * change.sum(dim=-1).exp()
     assert (product - 1).abs().max() > 0.05
@@ -119,23 +114,13 @@ def test_happo_refuses_shared_weights():
         make_learner("happo", CueGame(1), share_weights=True)
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", ON_POLICY)
 def test_nothing_is_learned_from_a_diverged_step(algo):
-    def trained(garbage):
-        game = CueGame(8, delay=5)
-        honest = game.step
+    def weights(garbage):
+        learner = trained(make_learner(algo, spoil_world_3(CueGame(8, delay=5), garbage)), 1)
+        return flat_weights(learner.team, learner.critic)
 
-        def step(*arguments):
-            result, lost = honest(*arguments), torch.arange(8) == 3
-            reward = result.reward.masked_fill(lost[:, None], garbage)
-            return result._replace(reward=reward, truncated=lost, diverged=lost)
-
-        game.step = step
-        learner = make_learner(algo, game)
-        learner.iterate(0.0, 100)
-        return torch.cat([flat_weights(learner.team), flat_weights(learner.critic)])
-
-    assert torch.equal(trained(0.0), trained(1e6))
+    assert torch.equal(weights(0.0), weights(1e6))
 
 
 def test_saturated_actions_and_constant_inputs_keep_updates_finite():
@@ -157,8 +142,8 @@ def test_the_warm_up_lengthens_episodes_and_the_horizon_up_to_the_tasks_own():
     learner = make_learner("mappo", mr.make("cheetah-2x3", 8, max_episode_steps=16), **warmup)
     seen, collect = [], learner.collector.collect
 
-    def spy(length, horizon):
-        rollout = collect(length, horizon)
+    def spy(decide, length, horizon):
+        rollout = collect(decide, length, horizon)
         seen.append((horizon, round(learner.gamma, 6), int(rollout.ended.sum())))
         assert not rollout.terminated.any()
         return rollout
@@ -171,4 +156,4 @@ def test_the_warm_up_lengthens_episodes_and_the_horizon_up_to_the_tasks_own():
 
 def test_worlds_do_not_all_end_together():
     learner = make_learner("mappo", mr.make("cheetah-2x3", 64, max_episode_steps=8))
-    assert learner.collector.collect(16, horizon=8).ended.sum(dim=1).max() < 32
+    assert learner.collector.collect(learner.decide, 16, horizon=8).ended.sum(dim=1).max() < 32

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from games import ITERATION, QUICK, SMALL, weights_of
+from games import ITERATION, QUICK, SMALL, small, weights_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import marl_robots as mr
@@ -46,10 +46,20 @@ def logged_steps(run):
         ("hopper-2agent", "happo", {"gru_size": 4}),
         ("ant-4x2", "ippo", {"history": 2, "share_weights": True}),
         ("cheetah-2x3", "mappo", {}),
+        ("hopper-2agent", "coma", {"gru_size": 4}),
+        ("hopper-2agent", "iddpg", {"importance_weights": True, "replay_size": 1}),
+        ("hopper-2agent", "maddpg", {"ensemble_size": 3, "infer_policies": True}),
+        ("hopper-2agent", "matd3", {"atoms": 11, "n_step": 3}),
+        ("hopper-2agent", "m3ddpg", {"history": 2}),
+        ("hopper-2agent", "masac", {"gru_size": 4}),
+        ("hopper-2agent", "hasac", {}),
+        ("hopper-2agent", "facmac", {"twin_critics": True}),
+        ("hopper-2agent", "comix", {}),
+        ("cheetah-2x3", "covdn", {"share_weights": True}),
     ],
 )
 def test_ctrl_c_then_resume_elsewhere_gives_identical_weights(task, algo, learner, monkeypatch):
-    settings = {**QUICK, "learner": {**SMALL, **learner}, "steps": STEPS}
+    settings = {**QUICK, "learner": small(algo, **learner), "steps": STEPS}
     whole = mr.train(task, algo, out="whole", **settings)
     at_third_row(monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt, match="marl-robots resume halves"):
@@ -77,6 +87,19 @@ def test_a_full_disk_keeps_the_last_checkpoint(monkeypatch):
     assert not list(run.path.rglob("*.partial"))
     board = EventAccumulator(str(run.path / "tensorboard")).Reload()
     assert [event.step for event in board.Scalars("reward")] == logged_steps(whole)
+
+
+def test_a_write_that_fails_inside_a_large_checkpoint_is_explained():
+    resource = pytest.importorskip("resource")
+    learner = small("maddpg", num_envs=64, replay_size=100_000)
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, before[1]))
+    try:
+        with pytest.raises(mr.UserError, match=r"File too large.*marl-robots resume full"):
+            mr.train("hopper-3x1", "maddpg", steps=8192, out="full", **QUICK | {"learner": learner})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert mr.resume("full", progress=False).summary["env_steps"] == 8192
 
 
 def test_kill_9_then_resume_and_no_two_trainers_at_once():

@@ -1,0 +1,100 @@
+"""MASAC: soft actor-critic with twin joint critics, and a temperature for each agent."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from marl_robots.core.settings import Count, NonNegative, Positive
+from marl_robots.core.step import VecEnv
+from marl_robots.learning.action_critics import ActionCritic, JointCritic
+from marl_robots.learning.actor_critic import ActorCritic, ActorCriticSettings
+from marl_robots.learning.batches import Batch, join
+from marl_robots.learning.losses import weighted_mean
+from marl_robots.learning.squashed import GAUSSIAN_ENTROPY, SoftActor
+
+# A uniform action has the entropy of a Gaussian of 0.48, and nothing in [-1, 1] has more.
+MAX_NOISE = 0.45
+LOG_TEMPERATURE_RANGE = (-20.0, 10.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MasacSettings(ActorCriticSettings):
+    twin_critics: bool = True
+    atoms: Count = 1
+    initial_noise: Positive = 0.2
+    initial_temperature: Positive = 0.01
+    temperature_rate: NonNegative = 0.002
+
+
+class Temperatures(nn.Module):
+    """Each descends log(alpha) * (entropy - target), with the entropy taken for each action."""
+
+    logs: Tensor
+
+    def __init__(self, own: Tensor, settings: MasacSettings) -> None:
+        super().__init__()
+        self.sizes, self.rate = own.sum(dim=-1), settings.temperature_rate
+        self.register_buffer("logs", torch.full((len(own), 1), settings.initial_temperature).log())
+
+    def follow(self, log_densities: Tensor, weights: Tensor, noise: float) -> None:
+        target = GAUSSIAN_ENTROPY + math.log(min(noise, MAX_NOISE))
+        excess = (-log_densities.detach() / self.sizes - target) * weights
+        self.logs.sub_(excess.mean(dim=1, keepdim=True), alpha=self.rate)
+        self.logs.clamp_(*LOG_TEMPERATURE_RANGE)
+
+
+class Masac(ActorCritic):
+    Settings = MasacSettings
+    actor_kind = SoftActor
+    settings: MasacSettings
+
+    def __init__(self, env: VecEnv, settings: MasacSettings, generator: torch.Generator) -> None:
+        super().__init__(env, settings, generator)
+        self.temperatures = Temperatures(self.own, settings)
+
+    def build_critic(self) -> ActionCritic:
+        spec = self.env.spec
+        return JointCritic(spec, self.settings, spec.num_rewards, self.settings.atoms)
+
+    def explore(self, group: str, outputs: Tensor) -> Tensor:
+        actions: Tensor = self.team.actors[group].sample(outputs, self.exploration.draw(group))[0]
+        return actions
+
+    def draw(self, actor: SoftActor, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        return actor.sample(outputs, self.randn_like(outputs.chunk(2, dim=-1)[0]))
+
+    def sample(self, outputs: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """A joint action for what `team.review` returned, and each agent's log density."""
+        drawn = [self.draw(*pair) for pair in zip(self.team.actors.values(), outputs, strict=True)]
+        return join([actions for actions, _ in drawn]), torch.cat([each for _, each in drawn])
+
+    def update_critics(self, batch: Batch) -> None:
+        """y = r + discount * (min Q'(s', a') - alpha * log pi(a')). A team shares the bonus."""
+        with torch.no_grad():
+            actions, log_densities = self.sample(self.team.review(batch.later))
+        bonus = -self.temperatures.logs.exp() * log_densities
+        if self.env.spec.shared_reward:
+            bonus = bonus.sum(dim=0, keepdim=True)
+        self.fit_critics(batch._replace(rewards=batch.rewards + batch.discounts * bonus), actions)
+
+    def actor_loss(self, batch: Batch) -> Tensor:
+        outputs = self.team.review(batch.now)
+        actions, log_densities = self.sample(outputs)
+        temperatures = self.figures["temperature"] = self.temperatures.logs.exp()
+        self.temperatures.follow(log_densities, batch.weights, self.noise)
+        if not self.env.spec.shared_reward:
+            # No agent may be moved for the sake of another's reward.
+            actions = actions.where(self.own, actions.detach())
+        costs = self.penalty(outputs, batch) + weighted_mean(
+            temperatures * log_densities, batch.weights
+        )
+        return costs - weighted_mean(self.actor_values(batch, actions), batch.weights)
+
+    def actor_values(self, batch: Batch, actions: Tensor) -> Tensor:
+        return torch.stack([each.value(batch.now, actions) for each in self.critics]).amin(dim=0)
+
+    def parts(self) -> dict[str, Any]:
+        return super().parts() | {"temperatures": self.temperatures}
