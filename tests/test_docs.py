@@ -87,5 +87,7 @@ def test_the_command_line_finds_it_once_it_is_installed(cautious, capsys):
     (installed / "entry_points.txt").write_text(f"[{group}]\ncautious = {entries['cautious']}\n")
     main(["info", "hopper-3x1", "--algo", "cautious", "--learner.caution", "2"])
     assert "caution=2.0" in capsys.readouterr().out
+    with pytest.raises(mr.UserError, match="lacks build_critic"):
+        mr.register_algorithm("half", algorithms.FAMILIES["actor-critic"])
     with pytest.raises(mr.UserError, match="one of marl-robots' own"):
         mr.register_algorithm("mappo", algorithms.find_algorithm("cautious"))

@@ -35,7 +35,8 @@ class Controller(nn.Module):
 def to_onnx(actor: Actor) -> bytes:
     sizes = [size for size in (actor.normaliser.mean.shape[-1], actor.memory_size) if size]
     batch = torch.export.Dim("batch")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in ("torch.onnx", "onnxscript"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The exporter's notes on its own internals.
         program = torch.onnx.export(

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from marl_robots.core.specs import TeamSpec
 from marl_robots.learning.actor import ActorSettings, Widths
-from marl_robots.learning.batches import View, split
+from marl_robots.learning.batches import View, ownership, split
 from marl_robots.learning.heads import head_with
 from marl_robots.learning.networks import Mlp, StackedLinear
 
@@ -52,12 +52,18 @@ class ActionCritic(nn.Module, ABC):
 class JointCritic(ActionCritic):
     """Q(s, a). Given a joint action for each agent, it returns a row for each."""
 
+    own: Tensor
+
     def __init__(self, spec: TeamSpec, settings: CriticSettings, rows: int, atoms: int = 1) -> None:
         super().__init__(rows, atoms)
         inputs = len(spec.state) + len(spec.commands)
         self.network = CriticNetwork(rows, rows, inputs, self.head.size, settings)
+        self.register_buffer("own", ownership(spec), persistent=False)
 
     def forward(self, view: View, actions: Tensor) -> Tensor:
+        if actions.requires_grad and len(actions) < self.rows:
+            # No agent may be moved for the sake of another's reward.
+            actions = actions.where(self.own, actions.detach())
         rows = max(self.rows, len(actions))
         parts = (view.state, actions.to(view.state.dtype))
         x = torch.cat([part.expand(rows, -1, -1) for part in parts], dim=-1)

@@ -3,10 +3,16 @@
 Outputs have the shape (row, batch, size); values, rewards and errors (row, batch).
 """
 
+from typing import Annotated
+
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
+from marl_robots.core.settings import Count
 from marl_robots.learning.returns import VALUE_LIMIT
+
+Atoms = Annotated[Count, Field(le=1001)]
 
 
 class ScalarHead(nn.Module):

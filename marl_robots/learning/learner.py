@@ -1,7 +1,7 @@
 """What the training driver asks of an algorithm, and what all algorithms share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -38,8 +38,8 @@ class LearnerSettings(ActorSettings):
         native = features.get("avx512_bf16") or features.get("amx_bf16")
         return torch.bfloat16 if native else torch.float32
 
-    def for_budget(self, steps: int) -> dict[str, Any]:
-        """Changes that suit a budget of so many steps. The user's own `[learner]` table wins."""
+    def for_budget(self, steps: int, given: Collection[str]) -> dict[str, Any]:
+        """Changes that suit a budget of so many steps. The settings `given` by the user stand."""
         return {}
 
 

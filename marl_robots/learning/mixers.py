@@ -1,36 +1,32 @@
 """Factored critics: the team's value as a mixture of each agent's own."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from marl_robots.core.errors import UserError
 from marl_robots.core.settings import Count
 from marl_robots.core.specs import TeamSpec
-from marl_robots.learning.action_critics import ActionCritic, CriticNetwork, CriticSettings
+from marl_robots.learning.action_critics import ActionCritic, CriticNetwork
 from marl_robots.learning.actor import Widths
 from marl_robots.learning.batches import View
+from marl_robots.learning.off_policy import OffPolicySettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class MixerSettings(CriticSettings):
+class MixerSettings(OffPolicySettings):
     critic_widths: Widths = (128, 128)
     mixer: Literal["sum", "monotonic", "non-monotonic"] = "monotonic"
-    mixer_width: Count = 32
+    mixer_width: Annotated[Count, Field(le=4096)] = 32
 
 
 class SumCritic(ActionCritic):
     """VDN: Q_tot = sum of Q_i."""
 
-    def __init__(self, spec: TeamSpec, utilities: ActionCritic) -> None:
-        if not spec.shared_reward:
-            raise UserError(
-                "A mixer factors one team reward, but these agents each have their own. "
-                "Use maddpg or masac, which keep a critic for each reward."
-            )
+    def __init__(self, utilities: ActionCritic) -> None:
         super().__init__(rows=1)
         self.utilities = utilities
 
@@ -49,7 +45,7 @@ class QmixCritic(SumCritic):
     """
 
     def __init__(self, spec: TeamSpec, utilities: ActionCritic, settings: MixerSettings) -> None:
-        super().__init__(spec, utilities)
+        super().__init__(utilities)
         self.monotonic = settings.mixer == "monotonic"
         width = settings.mixer_width
         self.sizes = [(len(spec.agents) + 1) * width, width, 1]
@@ -69,5 +65,5 @@ class QmixCritic(SumCritic):
 
 def factored(spec: TeamSpec, utilities: ActionCritic, settings: MixerSettings) -> SumCritic:
     if settings.mixer == "sum":
-        return SumCritic(spec, utilities)
+        return SumCritic(utilities)
     return QmixCritic(spec, utilities, settings)

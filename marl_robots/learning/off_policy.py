@@ -3,13 +3,14 @@
 import copy
 import functools
 from abc import abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from marl_robots.core.errors import UserError
 from marl_robots.core.machine import require_memory
 from marl_robots.core.settings import Count, Fraction, Positive
 from marl_robots.core.specs import TeamSpec
@@ -44,11 +45,18 @@ class OffPolicySettings(ReplaySettings, CriticSettings):
     noise_correlation: Fraction = 0.7
     target_rate: Fraction = 0.05
     scale_rewards: bool = True
+    average_rewards: bool = False
 
-    def for_budget(self, steps: int) -> dict[str, Any]:
+    def for_budget(self, steps: int, given: Collection[str]) -> dict[str, Any]:
+        if "steps_per_update" in given:
+            return {}
         fewer = min(max(steps // WANTED_UPDATES, MIN_STEPS_PER_UPDATE), self.steps_per_update)
-        warmup = self.warmup_steps * fewer // self.steps_per_update
-        return {"steps_per_update": fewer, "warmup_steps": warmup}
+        # As many updates as before in the warm-up, and between two rollouts.
+        return {
+            "steps_per_update": fewer,
+            "warmup_steps": self.warmup_steps * fewer // self.steps_per_update,
+            "rollout_length": max(self.rollout_length * fewer // self.steps_per_update, 1),
+        }
 
 
 class OffPolicyLearner(Learner):
@@ -113,10 +121,19 @@ class OffPolicyLearner(Learner):
         }
 
     def remember(self, rollout: Rollout) -> None:
+        rewards = rollout.rewards[: self.env.spec.num_rewards].masked_fill(rollout.diverged, 0.0)
+        if self.settings.average_rewards:
+            rewards = rewards.mean(dim=0).expand_as(rewards)
+            rollout = replace(rollout, rewards=rewards.expand_as(rollout.rewards))
+        elif self.critics[0].rows == 1 and (rewards != rewards[0]).any():
+            raise UserError(
+                "This learner's critic values one team reward, but the agents were paid "
+                "differently. If they cooperate, set learner.average_rewards to true. If not, use "
+                "maddpg or masac, which keep a critic for each reward."
+            )
         self.replay.add(rollout)
         self.update_normalisers(rollout)
         self.sampler.state_normaliser.update(rollout.observation.state)
-        rewards = rollout.rewards[: self.env.spec.num_rewards].masked_fill(rollout.diverged, 0.0)
         self.reward_scale.update(rewards, rollout.started, self.gamma)
 
     def decide(self, group: str, readings: Tensor, memory: Tensor, started: Tensor) -> Decisions:
@@ -141,7 +158,8 @@ class OffPolicyLearner(Learner):
             return first.where((head.value(first) <= head.value(second)).unsqueeze(-1), second)
 
         outputs = [critic(batch.later, next_actions) for critic in self.target_critics]
-        return head.target(functools.reduce(lower, outputs), batch.rewards, batch.discounts)
+        rewards = batch.rewards[: self.critics[0].rows]
+        return head.target(functools.reduce(lower, outputs), rewards, batch.discounts)
 
     def critic_loss(self, batch: Batch, target: Tensor) -> Tensor:
         errors = [each.head.error(each(batch.now, batch.actions), target) for each in self.critics]

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from marl_robots.learning.networks import Normaliser
 
 VALUE_LIMIT = 5.0
+# For each rollout, so that one freak reward does not shrink all others for good.
+FORGETTING = 0.002
 
 
 def generalised_advantages(
@@ -58,7 +60,7 @@ class RewardScale(nn.Module):
 
     def __init__(self, rows: int, worlds: int) -> None:
         super().__init__()
-        self.statistics = Normaliser(1, 1)
+        self.statistics = Normaliser(1, 1, FORGETTING)
         self.register_buffer("returns", torch.zeros(rows, worlds))
         self.register_buffer("largest", torch.zeros(()))
 
@@ -70,7 +72,7 @@ class RewardScale(nn.Module):
             sums.append(self.returns)
         seen = torch.stack(sums)
         self.statistics.update(seen.unsqueeze(-1))
-        self.largest = self.largest.maximum(seen.abs().max())
+        self.largest = ((1 - FORGETTING) * self.largest).maximum(seen.abs().max())
 
     @property
     def factor(self) -> float:

@@ -55,6 +55,7 @@ class SearchActor(Actor):
         sobol = torch.quasirandom.SobolEngine(group.num_outputs, scramble=True, seed=0)
         uniform = sobol.draw(settings.search_rounds * samples).clamp(1e-3, 1 - 1e-3)
         draws = torch.special.ndtri(uniform).view(1, -1, samples, group.num_outputs)
+        draws[:, :, 0] = 0  # Each round also tries its own mean.
         self.register_buffer("draws", draws)
 
     def utility(self, outputs: Tensor, actions: Tensor) -> Tensor:

@@ -56,7 +56,7 @@ class Plan:
         task, budget = Task.from_tables(tables, source), parse(TrainSettings, train, "train")
         settings = parse(algorithm.Settings, learner, "learner")
         if budget.steps is not None:
-            learner |= {**settings.for_budget(budget.steps), **tables["learner"]}
+            learner |= {**settings.for_budget(budget.steps, tables["learner"]), **tables["learner"]}
             settings = parse(algorithm.Settings, learner, "learner")
         return Plan(task, algo, settings, budget)
 

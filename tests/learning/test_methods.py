@@ -326,6 +326,18 @@ def test_rewards_are_scaled_by_the_size_of_returns_and_kept_within_the_support()
     assert scale.factor == pytest.approx((17 / 3) ** -0.5)
     scale.update(torch.eye(100)[:1, :, None] * 1000, torch.ones(100, 1, dtype=torch.bool), 0.5)
     assert scale.factor == pytest.approx(5 / 1000)
+    for _ in range(6000):
+        scale.update(torch.ones(1, 1, 1), started[:1], 0.5)
+    assert scale.factor == pytest.approx(1, rel=0.05)
+
+
+def test_one_agents_reward_never_moves_anothers_action():
+    learner, batch = prepared("masac", shared_reward=False)
+    actions = batch.actions.requires_grad_()
+    (gradient,) = torch.autograd.grad(
+        learner.critics[0].value(batch.now, actions)[0].sum(), actions
+    )
+    assert gradient.any(dim=1).tolist() == [[True, False]]
 
 
 def advantages_in(game, iterations, **settings):
@@ -365,6 +377,7 @@ def test_it_credits_only_the_agent_that_affects_the_reward(return_share):
         ("comix", {"search_elites": 999}, "between 2 and"),
         ("covdn", {"search_rounds": 10**9}, "actions at most"),
         ("facmac", {"atoms": 51}, "Unknown learner setting"),
+        ("masac", {"atoms": 10**9}, "less than or equal to 1001"),
     ],
 )
 def test_a_pairing_that_cannot_work_is_refused(algo, settings, message):

@@ -1,5 +1,7 @@
 """Every off-policy learner, on games with known answers."""
 
+import dataclasses
+
 import pytest
 import torch
 from games import (
@@ -14,6 +16,7 @@ from games import (
 )
 
 import marl_robots as mr
+from marl_robots.learning.algorithms import find_algorithm
 from marl_robots.tasks.task import task_tables
 from marl_robots.training.plan import Plan
 
@@ -24,10 +27,13 @@ BRISK = {
     "learning_rate": 0.01,
     "critic_widths": [32, 32],
     "target_rate": 0.2,
+    "noise_correlation": 0.0,
 }
 
 
-def learned_return(algo, game, iterations=40, **settings):
+def learned_return(algo, game, iterations=50, **settings):
+    if algo in ("comix", "covdn"):
+        settings["search_rounds"] = 3
     learner = make_learner(algo, CueGame(64, **game), **BRISK, **settings)
     return cue_return(trained(learner, iterations), **game)
 
@@ -48,7 +54,7 @@ def test_agents_with_rewards_of_their_own_find_it_too(algo):
         ("iddpg", {"importance_weights": True, "share_weights": True}),
         ("maddpg", {"infer_policies": True, "precision": "float32"}),
         ("maddpg", {"ensemble_size": 2}),
-        ("masac", {"atoms": 51}),
+        ("matd3", {"atoms": 51}),
         ("facmac", {"mixer": "sum"}),
         ("facmac", {"mixer": "non-monotonic"}),
         ("comix", {"share_weights": True}),
@@ -70,8 +76,26 @@ def test_only_an_actor_with_memory_recalls_a_cue(algo, memory):
 
 @pytest.mark.parametrize("algo", FACTORED)
 def test_a_mixer_refuses_rewards_that_are_not_shared(algo):
-    with pytest.raises(mr.UserError, match="one team reward"):
-        make_learner(algo, CueGame(1, shared_reward=False))
+    with pytest.raises(mr.UserError, match=r"one team reward.*average_rewards"):
+        trained(make_learner(algo, CueGame(8, shared_reward=False)), 1)
+
+
+def test_a_mixer_takes_equal_rewards_as_the_teams_and_unequal_ones_if_told_to_average():
+    shared, equal = CueGame(8), CueGame(8)
+    equal.spec = dataclasses.replace(shared.spec, shared_reward=False)
+    equal.reset, equal.step = shared.reset, shared.step
+    cases = [(CueGame(8), False), (equal, False), (CueGame(8, shared_reward=False), True)]
+    first, *others = (
+        trained(make_learner("facmac", game, average_rewards=average, precision="float32"), 1)
+        for game, average in cases
+    )
+    for other in others:
+        assert torch.allclose(flat_weights(first.team), flat_weights(other.team), atol=1e-4)
+
+
+@pytest.mark.parametrize("algo", OFF_POLICY)
+def test_the_familys_default_noise_is_not_ppos(algo):
+    assert find_algorithm(algo).Settings().initial_noise == (0.2 if "sac" in algo else 0.4)
 
 
 @pytest.mark.parametrize("algo", OFF_POLICY)
@@ -126,4 +150,4 @@ def test_a_small_budget_of_steps_gets_more_updates_unless_the_user_says_otherwis
     assert resolved({"minutes": 1}) == resolved({"steps": 10**8}) == (100, 1000)
     assert resolved({"steps": 800_000}) == (20, 200)
     assert resolved({"steps": 1}) == (8, 80)
-    assert resolved({"steps": 800_000}, steps_per_update=70)[0] == 70
+    assert resolved({"steps": 800_000}, steps_per_update=70) == (70, 1000)

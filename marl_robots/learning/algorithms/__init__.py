@@ -34,6 +34,8 @@ def register_algorithm(name: str, learner: type[Learner]) -> None:
     """Let `name` be used as an `algo` in this process."""
     if not (isinstance(learner, type) and issubclass(learner, Learner)):
         raise UserError(f"The algorithm {name} must be a subclass of Learner, not {learner!r}.")
+    if missing := sorted(learner.__abstractmethods__):
+        raise UserError(f"The algorithm {name} lacks {', '.join(missing)}. Define these methods.")
     if name in ALGORITHMS | FAMILIES:
         raise UserError(f"The name {name} is one of marl-robots' own. Choose another.")
     _added[name] = learner

@@ -14,12 +14,12 @@ from marl_robots.learning.action_critics import ActionCritic
 from marl_robots.learning.actor import ActorTeam
 from marl_robots.learning.batches import Batch, View, split
 from marl_robots.learning.mixers import MixerSettings, factored
-from marl_robots.learning.off_policy import OffPolicyLearner, OffPolicySettings
+from marl_robots.learning.off_policy import OffPolicyLearner
 from marl_robots.learning.search import SearchActor, SearchSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class ComixSettings(MixerSettings, OffPolicySettings, SearchSettings):
+class ComixSettings(MixerSettings, SearchSettings):
     mixer: Literal["sum", "monotonic"] = "monotonic"
 
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from marl_robots.core.settings import Count
 from marl_robots.learning.action_critics import ActionCritic, LocalCritic
 from marl_robots.learning.actor import Widths
 from marl_robots.learning.actor_critic import ActorCritic, ActorCriticSettings
 from marl_robots.learning.batches import Batch, split
+from marl_robots.learning.heads import Atoms
 from marl_robots.learning.losses import censored_log_density
 from marl_robots.learning.rollout import Decisions
 
@@ -25,7 +25,7 @@ LOG_WEIGHT_RANGE = (math.log(0.01), math.log(2.0))
 @dataclass(frozen=True, kw_only=True)
 class IddpgSettings(ActorCriticSettings):
     critic_widths: Widths = (128, 128)
-    atoms: Count = 1
+    atoms: Atoms = 1
     fingerprints: bool = True
     importance_weights: bool = False
 

@@ -18,13 +18,14 @@ from marl_robots.learning.actor import ActorTeam
 from marl_robots.learning.actor_critic import ActorCritic, ActorCriticSettings
 from marl_robots.learning.batches import Batch
 from marl_robots.learning.ensemble import Ensemble
+from marl_robots.learning.heads import Atoms
 from marl_robots.learning.inference import InferredPolicies
 from marl_robots.learning.rollout import Decisions
 
 
 @dataclass(frozen=True, kw_only=True)
 class MaddpgSettings(ActorCriticSettings):
-    atoms: Count = 1
+    atoms: Atoms = 1
     infer_policies: bool = False
     ensemble_size: Annotated[Count, Field(le=64)] = 1
 

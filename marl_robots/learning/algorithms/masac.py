@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from marl_robots.core.settings import Count, NonNegative, Positive
+from marl_robots.core.settings import NonNegative, Positive
 from marl_robots.core.step import VecEnv
 from marl_robots.learning.action_critics import ActionCritic, JointCritic
 from marl_robots.learning.actor_critic import ActorCritic, ActorCriticSettings
 from marl_robots.learning.batches import Batch, join
+from marl_robots.learning.heads import Atoms
 from marl_robots.learning.losses import weighted_mean
 from marl_robots.learning.squashed import GAUSSIAN_ENTROPY, SoftActor
 
@@ -23,7 +24,7 @@ LOG_TEMPERATURE_RANGE = (-20.0, 10.0)
 @dataclass(frozen=True, kw_only=True)
 class MasacSettings(ActorCriticSettings):
     twin_critics: bool = True
-    atoms: Count = 1
+    atoms: Atoms = 1
     initial_noise: Positive = 0.2
     initial_temperature: Positive = 0.01
     temperature_rate: NonNegative = 0.002
@@ -85,9 +86,6 @@ class Masac(ActorCritic):
         actions, log_densities = self.sample(outputs)
         temperatures = self.figures["temperature"] = self.temperatures.logs.exp()
         self.temperatures.follow(log_densities, batch.weights, self.noise)
-        if not self.env.spec.shared_reward:
-            # No agent may be moved for the sake of another's reward.
-            actions = actions.where(self.own, actions.detach())
         costs = self.penalty(outputs, batch) + weighted_mean(
             temperatures * log_densities, batch.weights
         )
