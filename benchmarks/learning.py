@@ -1,6 +1,7 @@
-"""Returns after a fixed time, in Gymnasium-Robotics' own environment. Run it on a quiet machine."""
+"""Returns after a fixed budget, in Gymnasium-Robotics' own environment. Use a quiet machine."""
 
 import argparse
+import itertools
 import json
 import statistics
 import subprocess
@@ -20,30 +21,34 @@ def cli(*arguments):
     return done.stdout
 
 
-def measure(task, minutes, seed, folder, options):
-    run = folder / f"{task}-{minutes}min-seed{seed}"
+def measure(task, budget, algo, seed, folder, options):
+    run = folder / f"{task}-{algo}-{budget}-seed{seed}"
+    limit = (
+        ["--steps", budget.removesuffix("steps")] if "steps" in budget else ["--minutes", budget]
+    )
     began = time.perf_counter()
-    cli("train", task, "--minutes", minutes, "--seed", seed, "--out", run, *options)
+    cli("train", task, "--algo", algo, *limit, "--seed", seed, "--out", run, *options)
     seconds = time.perf_counter() - began
     theirs, ours = (
         json.loads(cli("eval", run, "--json", "--episodes", EPISODES, *where))["return_mean"]
         for where in (["--reference"], [])
     )
     steps = json.loads((run / "summary.json").read_text())["env_steps"]
-    print(
-        f"| {task} | {seconds:.0f} | {seed} | {steps:,} | {theirs:,.0f} | {ours:,.0f} |", flush=True
-    )
+    cells = (task, algo, f"{seconds:.0f}", seed, f"{steps:,}", f"{theirs:,.0f}", f"{ours:,.0f}")
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
     return theirs
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to `train`.")
-    parser.add_argument("--cases", nargs="+", default=HEADLINES, metavar="TASK:MINUTES")
+    parser.add_argument("--cases", nargs="+", default=HEADLINES, help="TASK:MINUTES or TASK:Nsteps")
+    parser.add_argument("--algos", nargs="+", default=["mappo"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--out", type=Path, default=Path(time.strftime("runs/bench-%Y%m%d-%H%M%S")))
     arguments, options = parser.parse_known_args()
-    print("| Task | Seconds | Seed | Steps | Return upstream | Return here |\n" + "|---" * 6 + "|")
-    for case in arguments.cases:
-        task, minutes = case.rsplit(":", 1)
-        returns = [measure(task, minutes, seed, arguments.out, options) for seed in arguments.seeds]
-        print(f"| {task} | | median | | {statistics.median(returns):,.0f} | |", flush=True)
+    print("| Task | Learner | Seconds | Seed | Steps | Return upstream | Return here |")
+    print("|---" * 7 + "|")
+    for case, algo in itertools.product(arguments.cases, arguments.algos):
+        task, budget = case.rsplit(":", 1)
+        returns = [measure(task, budget, algo, s, arguments.out, options) for s in arguments.seeds]
+        print(f"| {task} | {algo} | | median | | {statistics.median(returns):,.0f} | |", flush=True)

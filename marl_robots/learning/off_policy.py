@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from abc import abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -52,10 +53,12 @@ class OffPolicySettings(ReplaySettings, CriticSettings):
             return {}
         fewer = min(max(steps // WANTED_UPDATES, MIN_STEPS_PER_UPDATE), self.steps_per_update)
         # As many updates as before in the warm-up, and between two rollouts.
+        side = math.sqrt(fewer / self.steps_per_update)
         return {
             "steps_per_update": fewer,
             "warmup_steps": self.warmup_steps * fewer // self.steps_per_update,
-            "rollout_length": max(self.rollout_length * fewer // self.steps_per_update, 1),
+            "rollout_length": math.ceil(self.rollout_length * side),
+            "num_envs": math.ceil(self.num_envs * side),
         }
 
 

@@ -33,7 +33,7 @@ BRISK = {
 
 def learned_return(algo, game, iterations=50, **settings):
     if algo in ("comix", "covdn"):
-        settings["search_rounds"] = 3
+        iterations *= 2
     learner = make_learner(algo, CueGame(64, **game), **BRISK, **settings)
     return cue_return(trained(learner, iterations), **game)
 
