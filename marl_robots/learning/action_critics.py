@@ -26,7 +26,7 @@ class CriticNetwork(nn.Module):
         super().__init__()
         widths = settings.critic_widths
         # On a CPU, SiLU would take a quarter of an update's time.
-        self.body = Mlp(copies, inputs, widths, agents, settings.normalised_critics, torch.relu)
+        self.body = Mlp(copies, inputs, widths, agents, settings.normalised_critics, torch.relu_)
         self.head = StackedLinear(copies, widths[-1], outputs, gain=0.3)
 
     def forward(self, x: Tensor) -> Tensor:

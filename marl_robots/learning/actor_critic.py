@@ -70,11 +70,11 @@ class ActorCritic(OffPolicyLearner):
     def penalty(self, outputs: Sequence[Tensor], batch: Batch) -> Tensor:
         """Keeps tanh's inputs where gradients pass. Its pull toward zero fades with the noise."""
         settings, loss = self.settings, torch.zeros(())
+        pull = settings.output_penalty * self.noise**2 / len(batch.weights)
         for own in outputs:
             kept = own * batch.weights.unsqueeze(-1)
-            pull = settings.output_penalty * self.noise**2 / len(batch.weights)
-            saturation = settings.saturation_penalty * saturation_loss(kept / SATURATED)
-            loss = loss + saturation + pull * kept.square().sum()
+            loss = loss.add(saturation_loss(kept / SATURATED), alpha=settings.saturation_penalty)
+            loss = loss.add(kept.square().sum(), alpha=pull)
         return loss
 
     def actor_values(self, batch: Batch, actions: Tensor) -> Tensor:

@@ -87,10 +87,10 @@ class OffPolicyLearner(Learner):
         self.own = ownership(spec)
         self.critics = self.build_critics()
         self.target_team, self.target_critics = copy.deepcopy((self.team, self.critics))
-        self._trained = nn.ModuleList([self.team, *self.critics])
         self._targets = nn.ModuleList([self.target_team, *self.target_critics])
         self._targets.requires_grad_(False)
-        self._pairs: Any = list(self._targets.parameters()), list(self._trained.parameters())
+        self._target_weights: list[Tensor] = list(self._targets.parameters())
+        self._weights: list[Tensor] = list(nn.ModuleList([self.team, *self.critics]).parameters())
         self.critic_optimiser = self.optimiser_for(nn.ModuleList(self.critics))
         self.updates = 0
         self.progress, self.noise = 0.0, settings.initial_noise
@@ -113,7 +113,7 @@ class OffPolicyLearner(Learner):
         while self.updates < self.collector.env_steps // settings.steps_per_update:
             self.update(self.sampler.sample(self.gamma, factor, self.generator))
             with torch.no_grad():
-                torch._foreach_lerp_(*self._pairs, settings.target_rate)
+                torch._foreach_lerp_(self._target_weights, self._weights, settings.target_rate)
             self.updates += 1
         return {
             **{name: float(value.detach().mean()) for name, value in self.figures.items()},
