@@ -145,8 +145,10 @@ class OffPolicyLearner(Learner):
         return Decisions(features, memory, next_memory, outputs, actions, actions[..., :0])
 
     def explore(self, group: str, outputs: Tensor) -> Tensor:
-        best: Tensor = self.team.actors[group].best_action(outputs)
-        return best.add(self.exploration.draw(group), alpha=self.noise).clamp_(-1, 1)
+        return self.perturbed(group, self.team.actors[group].best_action(outputs))
+
+    def perturbed(self, group: str, actions: Tensor) -> Tensor:
+        return actions.add(self.exploration.draw(group), alpha=self.noise).clamp_(-1, 1)
 
     @torch.no_grad()
     def act(self, team: ActorTeam, view: View) -> Tensor:

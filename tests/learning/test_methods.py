@@ -132,7 +132,7 @@ def test_a_soft_actors_density_is_that_of_a_gaussian_through_tanh():
 
 
 def test_the_temperature_brings_the_entropy_to_its_target():
-    settings = {"initial_noise": 0.2, "final_noise": 0.2, "temperature_rate": 0.1}
+    settings = {"target_spread": 0.2, "temperature_rate": 0.1}
     learner = make_learner("masac", CueGame(32, PAIR), learning_rate=0.01, **settings)
     batch = trained(learner, 40).sampler.sample(0.9, 1.0, learner.generator)
     densities = torch.cat([learner.sample(learner.team.review(batch.now))[1] for _ in range(20)])

@@ -95,7 +95,7 @@ def test_a_mixer_takes_equal_rewards_as_the_teams_and_unequal_ones_if_told_to_av
 
 @pytest.mark.parametrize("algo", OFF_POLICY)
 def test_the_familys_default_noise_is_not_ppos(algo):
-    assert find_algorithm(algo).Settings().initial_noise == (0.2 if "sac" in algo else 0.4)
+    assert find_algorithm(algo).Settings().initial_noise == 0.4
 
 
 @pytest.mark.parametrize("algo", OFF_POLICY)

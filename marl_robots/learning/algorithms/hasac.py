@@ -30,7 +30,7 @@ class Hasac(Masac):
         with torch.no_grad():
             joint, log_densities = self.sample(self.team.review(batch.now))
         temperatures = self.figures["temperature"] = self.temperatures.logs.exp()
-        self.temperatures.follow(log_densities, batch.weights, self.noise)
+        self.temperatures.follow(log_densities, batch.weights)
 
         for number, group, index, actor, optimiser in self.turns.shuffled(self.generator):
             seen = views[group.name].of_agent(index)

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from marl_robots.core.settings import NonNegative, Positive
@@ -17,7 +18,7 @@ from marl_robots.learning.losses import weighted_mean
 from marl_robots.learning.squashed import GAUSSIAN_ENTROPY, SoftActor
 
 # A uniform action has the entropy of a Gaussian of 0.48, and nothing in [-1, 1] has more.
-MAX_NOISE = 0.45
+MAX_SPREAD = 0.45
 LOG_TEMPERATURE_RANGE = (-20.0, 10.0)
 
 
@@ -25,7 +26,7 @@ LOG_TEMPERATURE_RANGE = (-20.0, 10.0)
 class MasacSettings(ActorCriticSettings):
     twin_critics: bool = True
     atoms: Atoms = 1
-    initial_noise: Positive = 0.2
+    target_spread: Annotated[Positive, Field(le=MAX_SPREAD)] = 0.07
     initial_temperature: Positive = 0.01
     temperature_rate: NonNegative = 0.002
 
@@ -38,11 +39,11 @@ class Temperatures(nn.Module):
     def __init__(self, own: Tensor, settings: MasacSettings) -> None:
         super().__init__()
         self.sizes, self.rate = own.sum(dim=-1), settings.temperature_rate
+        self.target = GAUSSIAN_ENTROPY + math.log(settings.target_spread)
         self.register_buffer("logs", torch.full((len(own), 1), settings.initial_temperature).log())
 
-    def follow(self, log_densities: Tensor, weights: Tensor, noise: float) -> None:
-        target = GAUSSIAN_ENTROPY + math.log(min(noise, MAX_NOISE))
-        excess = (-log_densities.detach() / self.sizes - target) * weights
+    def follow(self, log_densities: Tensor, weights: Tensor) -> None:
+        excess = (-log_densities.detach() / self.sizes - self.target) * weights
         self.logs.sub_(excess.mean(dim=1, keepdim=True), alpha=self.rate)
         self.logs.clamp_(*LOG_TEMPERATURE_RANGE)
 
@@ -61,8 +62,8 @@ class Masac(ActorCritic):
         return JointCritic(spec, self.settings, spec.num_rewards, self.settings.atoms)
 
     def explore(self, group: str, outputs: Tensor) -> Tensor:
-        actions: Tensor = self.team.actors[group].sample(outputs, self.exploration.draw(group))[0]
-        return actions
+        """The family's noise comes on top: entropy alone leaves many seeds in a poor gait."""
+        return self.perturbed(group, self.draw(self.team.actors[group], outputs)[0])
 
     def draw(self, actor: SoftActor, outputs: Tensor) -> tuple[Tensor, Tensor]:
         return actor.sample(outputs, self.randn_like(outputs.chunk(2, dim=-1)[0]))
@@ -85,7 +86,7 @@ class Masac(ActorCritic):
         outputs = self.team.review(batch.now)
         actions, log_densities = self.sample(outputs)
         temperatures = self.figures["temperature"] = self.temperatures.logs.exp()
-        self.temperatures.follow(log_densities, batch.weights, self.noise)
+        self.temperatures.follow(log_densities, batch.weights)
         costs = self.penalty(outputs, batch) + weighted_mean(
             temperatures * log_densities, batch.weights
         )
