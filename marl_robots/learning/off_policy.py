@@ -171,9 +171,8 @@ class OffPolicyLearner(Learner):
         return weighted_mean(sum(errors[1:], errors[0]), batch.weights)
 
     def fit_critics(self, batch: Batch, next_actions: Tensor) -> None:
-        loss = self.figures["critic_loss"] = self.critic_loss(
-            batch, self.target(batch, next_actions)
-        )
+        loss = self.critic_loss(batch, self.target(batch, next_actions))
+        self.figures["critic_loss"] = loss
         self.critic_optimiser.step(loss, self.learning_rate)
 
     def optimiser_for(self, module: nn.Module) -> ClippedAdam:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from games import ITERATION, SMALL
+from games import ITERATION, SMALL, small
 from gymnasium.spaces import Box, Dict
 from mpe2 import simple_spread_v4
 from pettingzoo import ParallelEnv
@@ -115,3 +115,12 @@ def test_a_foreign_run_resumes_with_its_factory_and_says_so_without():
         mr.resume(run, steps=2 * ITERATION)
     mr.resume(run, steps=2 * ITERATION, task=Relay, progress=False)
     assert run.summary["env_steps"] == 2 * ITERATION
+
+
+@pytest.mark.parametrize("algo", ["masac", "facmac"])
+def test_an_off_policy_learner_finds_the_largest_actions_across_a_resume(algo):
+    learner = small(algo, average_rewards=algo == "facmac", steps_per_update=4)
+    run = mr.train(Relay, algo, steps=4 * ITERATION, learner=learner, progress=False)
+    mr.resume(run, steps=8 * ITERATION, task=Relay, progress=False)
+    # At best each agent earns 20, and at the middle of its range 10.
+    assert run.summary["last_return"] > 18
