@@ -120,6 +120,7 @@ def test_a_foreign_run_resumes_with_its_factory_and_says_so_without():
 @pytest.mark.parametrize("algo", ["masac", "facmac"])
 def test_an_off_policy_learner_finds_the_largest_actions_across_a_resume(algo):
     learner = small(algo, average_rewards=algo == "facmac", steps_per_update=4)
+    learner |= {"learning_rate": 0.02, "final_learning_rate_share": 1.0}
     run = mr.train(Relay, algo, steps=4 * ITERATION, learner=learner, progress=False)
     mr.resume(run, steps=8 * ITERATION, task=Relay, progress=False)
     # At best each agent earns 20, and at the middle of its range 10.

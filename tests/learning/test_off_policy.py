@@ -140,6 +140,16 @@ def test_more_than_memory_holds_is_refused(setting):
         make_learner("maddpg", CueGame(8), **{setting: 10**12})
 
 
+def test_with_few_steps_masac_explores_with_its_policy_and_forgets_nothing():
+    def resolved(steps):
+        changes = {"algo": "masac", "train": {"steps": steps}}
+        found = Plan.from_tables(task_tables("cheetah-2x3", changes)).learner
+        return found.initial_noise, found.target_spread, found.replay_size
+
+    assert resolved(10**8) == (0.7, 0.07, 100_000)
+    assert resolved(300_000) == pytest.approx((0.25, 0.15, 300_000), rel=0.02)
+
+
 def test_a_small_budget_of_steps_gets_more_updates_unless_the_user_says_otherwise():
     def resolved(train, **learner):
         tuned = {"maddpg": {"steps_per_update": 100, "warmup_steps": 1000}}

@@ -1,6 +1,7 @@
 """MASAC: soft actor-critic with twin joint critics, and a temperature for each agent."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -19,6 +20,8 @@ from marl_robots.learning.squashed import GAUSSIAN_ENTROPY, SoftActor
 
 # A uniform action has the entropy of a Gaussian of 0.48, and nothing in [-1, 1] has more.
 MAX_SPREAD = 0.45
+FRUGAL_SPREAD = 0.125
+FRUGAL_REPLAY = 500_000
 LOG_TEMPERATURE_RANGE = (-20.0, 10.0)
 
 
@@ -29,6 +32,19 @@ class MasacSettings(ActorCriticSettings):
     target_spread: Annotated[Positive, Field(le=MAX_SPREAD)] = 0.07
     initial_temperature: Positive = 0.01
     temperature_rate: NonNegative = 0.002
+
+    def for_budget(self, steps: int, given: Collection[str]) -> dict[str, Any]:
+        """Few steps cannot pay for blind noise, so the policy takes over the exploring."""
+        changes = super().for_budget(steps, given)
+        kept = math.sqrt(changes.get("steps_per_update", math.inf) / self.steps_per_update)
+        if kept >= 1:
+            return changes
+        return changes | {
+            "initial_noise": kept * self.initial_noise,
+            "final_noise": kept * self.final_noise,
+            "target_spread": min(self.target_spread + (1 - kept) * FRUGAL_SPREAD, MAX_SPREAD),
+            "replay_size": max(self.replay_size, min(steps, FRUGAL_REPLAY)),
+        }
 
 
 class Temperatures(nn.Module):
