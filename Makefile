@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS_INSTALLED := .venv-peers/.installed
 
-.PHONY: install demo test lint bench bench-learning
+.PHONY: install demo test lint bench bench-learning bench-gpu
 
 install: $(INSTALLED)
 
@@ -43,3 +43,6 @@ bench: $(INSTALLED) $(PEERS_INSTALLED)
 
 bench-learning: $(INSTALLED)
 	$(BIN)/python benchmarks/learning.py
+
+bench-gpu: $(INSTALLED)
+	$(BIN)/python benchmarks/gpu.py

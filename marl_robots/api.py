@@ -11,7 +11,7 @@ from pydantic import Field
 from marl_robots.core.errors import UserError
 from marl_robots.core.settings import Count, Positive, Seed, Whole, check
 from marl_robots.envs.batched import BatchedEnv
-from marl_robots.envs.simulation import check_device
+from marl_robots.envs.simulation import Engine
 from marl_robots.envs.to_pettingzoo import ScenarioParallelEnv
 from marl_robots.evaluation.episodes import Score, score
 from marl_robots.evaluation.reference import reference_worlds
@@ -40,14 +40,13 @@ def make(
     **env: Any,
 ) -> BatchedEnv:
     """Many worlds of a task, as torch tensors. Other keywords change its `[env]` table."""
-    check_device(device, backend)
     loaded = Task.load(task, _given(env=env, rewards=rewards))
     return BatchedEnv(
         loaded.scenario,
         loaded.rewards,
         check(Count, num_envs, "num_envs"),
         check(Seed, seed, "seed"),
-        check(Count | None, threads, "threads"),
+        Engine(device, backend, check(Count | None, threads, "threads")),
     )
 
 
@@ -60,9 +59,8 @@ def parallel_env(
     **env: Any,
 ) -> ScenarioParallelEnv:
     """One world of a task, as a PettingZoo ParallelEnv. Other keywords change its `[env]` table."""
-    check_device("cpu", backend)
     loaded = Task.load(task, _given(env=env, rewards=rewards))
-    return ScenarioParallelEnv(loaded.scenario, loaded.rewards, render_mode)
+    return ScenarioParallelEnv(loaded.scenario, loaded.rewards, render_mode, backend)
 
 
 def train(
@@ -99,12 +97,14 @@ def resume(
     *,
     steps: int | None = None,
     minutes: float | None = None,
+    device: str | None = None,
     task: TaskSource | None = None,
     progress: bool = True,
     began: float | None = None,
 ) -> Run:
     """Go on from a run's latest checkpoint. `steps` or `minutes` sets a new total budget.
 
+    It stays on its own `device`, or on a machine that lacks that one goes on on the CPU.
     A run on a ParallelEnv needs that factory again, as `task`.
     """
     began = time.monotonic() if began is None else began
@@ -112,8 +112,8 @@ def resume(
         raise UserError(
             "A run goes on with its own task. Pass task= only for a ParallelEnv factory."
         )
-    budget = _given(steps=steps, minutes=minutes)
-    return resume_run(Run.open(Path(run).expanduser()), budget, task, began, progress)
+    changes = _given(steps=steps, minutes=minutes, device=device)
+    return resume_run(Run.open(Path(run).expanduser()), changes, task, began, progress)
 
 
 def evaluate(
@@ -158,7 +158,7 @@ def play(
     loaded, played = _team_and_task(team, checkpoint, task, _given(env=env, rewards=rewards))
     seconds = check(Positive | None, seconds, "seconds")
     width = check(Annotated[Whole, Field(ge=128, le=3840)], width, "width")
-    world = BatchedEnv(played.scenario, played.rewards, 1, check(Seed, seed, "seed"))
+    world = BatchedEnv(played.scenario, played.rewards, 1, check(Seed, seed, "seed"), Engine())
     if video is None:
         show(loaded.policy, world, seconds)
     else:

@@ -1,8 +1,10 @@
 import pytest
 import torch
+from emulated_graphs import EmulatedCapture
 from games import ITERATION, QUICK
 
 import marl_robots as mr
+from marl_robots.core import recording
 
 # Joints, actuators and the order that tests ask for all differ. Nothing couples the slides.
 RIG = """
@@ -49,3 +51,10 @@ def hopper_run(tmp_path_factory):
     """A barely trained team of unlike agents. Tests that change it work on a copy."""
     out = tmp_path_factory.mktemp("runs") / "hopper"
     return mr.train("hopper-3x1", steps=2 * ITERATION, out=out, **QUICK)
+
+
+@pytest.fixture
+def emulated_graphs(monkeypatch):
+    """Envs on the warp back end, and their learners, record and replay as they do on a GPU."""
+    monkeypatch.setitem(recording.CAPTURES, "cpu", EmulatedCapture)
+    return EmulatedCapture

@@ -4,6 +4,7 @@ import dataclasses
 
 import torch
 
+from marl_robots.core.recording import Recorder
 from marl_robots.core.seeds import generator_for
 from marl_robots.core.settings import parse
 from marl_robots.core.specs import AgentSpec, Channel, Command, TeamSpec
@@ -62,6 +63,7 @@ class CueGame:
 
     term_names = ()
     max_steps = None
+    recorder = Recorder()
 
     def __init__(self, worlds, shapes=((2, 1), (3, 3), (2, 1)), delay=0, shared_reward=True):
         self.spec = team_spec(shapes, len(shapes) + 1, shared_reward)
@@ -112,6 +114,13 @@ def trained(learner, iterations):
     for iteration in range(iterations):
         learner.iterate(iteration / iterations, 100)
     return learner
+
+
+def collected(learner, length=100, horizon=None):
+    length = learner.prepare(0.0, length)
+    if horizon:
+        learner.collector.cut_episodes_at(horizon)
+    return learner.collect(length)
 
 
 def cue_return(learner, **game):

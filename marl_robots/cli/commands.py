@@ -97,8 +97,8 @@ class Train(Command):
     """A budget of wall-clock time for the whole command. The default is the task's."""
     seed: Annotated[int | None, optional("S")] = None
     """The default is the task's, or 0."""
-    device: Annotated[str | None, optional("cpu")] = None
-    """Where to run."""
+    device: Annotated[str | None, optional("cpu|cuda")] = None
+    """Where to simulate and learn. The default is the task's, or cpu."""
     out: Annotated[Path | None, optional("DIR")] = None
     """The run folder. The default is a new one under runs/."""
 
@@ -117,6 +117,8 @@ class Resume(Command):
     """A new total, with the steps already taken."""
     minutes: Annotated[float | None, optional("M")] = None
     """A new total, with the time already taken."""
+    device: Annotated[str | None, optional("cpu|cuda")] = None
+    """The default is the run's own, if this machine has it."""
 
     def execute(self, overrides: Overrides, began: float) -> None:
         _report(mr.resume(**self.options, began=began))

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import psutil
+import torch
 
 from marl_robots.core.errors import UserError
 
@@ -19,11 +20,13 @@ def usable_cores() -> int:
 
 def require_memory(size: float, purpose: str, remedy: str) -> None:
     """Refuse to allocate `size` bytes if they are not free, before the system kills us for it."""
-    free = psutil.virtual_memory().available
-    if CONTAINER_LIMIT.exists() and (limit := CONTAINER_LIMIT.read_text().strip()).isdecimal():
+    free, holder = psutil.virtual_memory().available, "this machine"
+    if torch.get_default_device().type == "cuda":
+        free, holder = torch.cuda.mem_get_info()[0], "the GPU"
+    elif CONTAINER_LIMIT.exists() and (limit := CONTAINER_LIMIT.read_text().strip()).isdecimal():
         free = min(free, int(limit) - psutil.Process().memory_info().rss)
     if size > free:
         raise UserError(
-            f"{purpose} would need about {size / GIGABYTE:,.1f} GB of memory, but this machine "
+            f"{purpose} would need about {size / GIGABYTE:,.1f} GB of memory, but {holder} "
             f"has {free / GIGABYTE:,.1f} GB free. {remedy}"
         )

@@ -1,9 +1,12 @@
 """What a physics back end offers to environments and scenarios."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from torch import Tensor
+
+# MuJoCo only notices a blow-up at 1e10, and at the start of the next substep.
+MAX_SPEED = 1e6
 
 
 class Physics(Protocol):
@@ -17,11 +20,29 @@ class Physics(Protocol):
     with the world as their first axis. They are as `mj_step` leaves them: one substep behind."""
 
     def step(self, substeps: int) -> Tensor | None:
-        """Advance every world. Returns a mask of those that diverged, or None if none did."""
+        """Advance every world. Returns a mask of those that diverged; None means that none did."""
+
+    def starts_needed(self, worlds: Tensor) -> int:
+        """The rows that `reset` takes: one for each masked world, or else for every world."""
 
     def reset(self, worlds: Tensor, qpos: Tensor, qvel: Tensor) -> None:
-        """Restart the masked worlds from the given states, one row for each."""
+        """Restart the masked worlds from the given states."""
 
-    def state_dict(self) -> dict[str, Tensor]: ...
+    def cast(self, origins: Tensor, directions: Tensor, ignored: Sequence[int]) -> Tensor:
+        """How far each ray goes, or -1, in the present pose. Rays are (world, ray, 3), and each
+        passes through one `ignored` body. Only geoms in `SOLID_GROUPS` stop them."""
+
+    def vary(self, field: str) -> Tensor:
+        """Give each world its own copy of an MjModel field, and return a live view of them."""
+
+    def recompute_constants(self) -> None:
+        """Bring what MuJoCo derives from the varied fields, such as from masses, up to date."""
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Either back end can load it."""
 
     def load_state_dict(self, stored: Mapping[str, Tensor]) -> None: ...
+
+
+SOLID_GROUPS = (1, 1, 1, 1, 1, 0)
+"""Group 5 is for markers, such as a goal."""

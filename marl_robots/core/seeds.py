@@ -3,6 +3,7 @@
 import hashlib
 
 import torch
+from torch import Tensor
 
 
 def derive_seed(seed: int, purpose: str) -> int:
@@ -11,4 +12,12 @@ def derive_seed(seed: int, purpose: str) -> int:
 
 
 def generator_for(seed: int, purpose: str) -> torch.Generator:
-    return torch.Generator().manual_seed(derive_seed(seed, purpose))
+    return torch.Generator(torch.get_default_device()).manual_seed(derive_seed(seed, purpose))
+
+
+def restore_generator(generator: torch.Generator, state: Tensor) -> None:
+    """CPUs and GPUs use different algorithms, so the other kind's state can only be a seed."""
+    if len(state) == len(generator.get_state()):
+        generator.set_state(state)
+    else:
+        generator.manual_seed(derive_seed(0, state.numpy().tobytes().hex()))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from marl_robots.core.errors import UserError
+from marl_robots.core.recording import Recorder, can_read
 from marl_robots.core.specs import TeamSpec
 
 # MuJoCo zeroes every control of a world in which one is past 1e10.
@@ -52,7 +53,7 @@ class Step(NamedTuple):
     observation: Observation
     """What to act on next: the first of a new episode, where one ended."""
     last_observation: Observation
-    """What the actions led to, before any restart. The same object, if no world ended."""
+    """What the actions led to, before any restart. It may be the same object."""
     reward: Tensor
     """(world, agent), in the order of `spec.agents`."""
     terminated: Tensor
@@ -77,6 +78,8 @@ class VecEnv(Protocol):
     max_steps: int | None
     """The time limit of an episode, if it is known."""
     term_names: tuple[str, ...]
+    recorder: Recorder
+    """For work that steps this env, if its steps can be recorded."""
 
     def reset(self) -> Observation: ...
 
@@ -120,7 +123,7 @@ def flatten_actions(spec: TeamSpec, worlds: int, actions: Actions) -> Tensor:
             f"(world, agent, output) for each group, but got {given}."
         )
     flat = torch.cat([actions[name].detach().flatten(1) for name in shapes], dim=1)
-    if not flat.abs().max() < MAX_ACTION:
+    if can_read(flat) and not flat.abs().max() < MAX_ACTION:
         world = int((~(flat.abs() < MAX_ACTION)).any(dim=1).nonzero()[0])
         raise bad_action(spec, flat[world].tolist(), f" in world {world}")
     return flat

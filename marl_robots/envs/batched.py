@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from marl_robots.core.devices import on_device
 from marl_robots.core.errors import UserError
-from marl_robots.core.seeds import generator_for
+from marl_robots.core.recording import Recorder, can_read
+from marl_robots.core.seeds import derive_seed, generator_for, restore_generator
 from marl_robots.core.step import Actions, Observation, Step, flatten_actions
 from marl_robots.core.threads import torch_threads
-from marl_robots.envs.simulation import Simulation
+from marl_robots.envs.simulation import Engine, Simulation
 from marl_robots.scenarios.base import Scenario
 
 
@@ -23,31 +25,56 @@ class BatchedEnv:
         rewards: Mapping[str, float],
         num_envs: int,
         seed: int,
-        threads: int | None = None,
+        engine: Engine,
     ) -> None:
-        self.simulation = Simulation(scenario, rewards, num_envs, threads)
-        self.spec = scenario.spec
+        engine.require()
+        self.device = engine.device
+        self.spec = spec = scenario.spec
         self.num_envs = num_envs
-        self.term_names = self.simulation.term_names
         self.max_steps: int | None = scenario.max_episode_steps
-        self._starts = generator_for(seed, "starts")
-        self._random_actions = generator_for(seed, "random actions")
-        self._elapsed = torch.zeros(num_envs, dtype=torch.int64)
+        with on_device(self.device):
+            self.simulation = Simulation(scenario, rewards, num_envs, engine)
+            self._starts = generator_for(seed, "starts")
+            self._random_actions = generator_for(seed, "random actions")
+            self._limits = {group.name: torch.tensor(group.limits) for group in spec.groups}
+            self._elapsed = torch.zeros(num_envs, dtype=torch.int64)
+            self._recorded_actions = torch.zeros(num_envs, len(spec.commands))
+            self._recorded_cut = torch.zeros(num_envs, dtype=torch.bool)
+        self.term_names = self.simulation.term_names
+        self.recorder = Recorder(self.device if engine.is_warp else None)
+        self.recorder.generators.append(self._starts)
         self._started = False
 
     def reset(self, seed: int | None = None) -> Observation:
         if seed is not None:
-            self._starts = generator_for(seed, "starts")
-        self.simulation.restart(torch.ones(self.num_envs, dtype=torch.bool), self._starts)
-        self._elapsed.zero_()
-        self._started = True
-        return self._observe()
+            self._starts.manual_seed(derive_seed(seed, "starts"))
+        with on_device(self.device):
+            self.simulation.restart(torch.ones(self.num_envs, dtype=torch.bool), self._starts)
+            self._elapsed.zero_()
+            self._started = True
+            return self._observe()
 
     @torch_threads(1)
     def step(self, actions: Actions, cut: Tensor | None = None) -> Step:
         if not self._started:
             raise UserError("Call reset() before step().")
-        result = self.simulation.advance(flatten_actions(self.spec, self.num_envs, actions))
+        flat = flatten_actions(self.spec, self.num_envs, actions)
+        if not self.recorder.replays:
+            return self._step(flat, cut)
+        self._recorded_actions.copy_(flat)
+        held = None if cut is None else self._recorded_cut.copy_(cut)
+        with on_device(self.device):
+            following, last, *others = self.recorder.run(
+                ("step", cut is None), lambda: self._step(self._recorded_actions, held)
+            )
+        return Step(
+            Observation(self.spec, following.flat.clone()),
+            Observation(self.spec, last.flat.clone()),
+            *(each.clone() for each in others),
+        )
+
+    def _step(self, actions: Tensor, cut: Tensor | None) -> Step:
+        result = self.simulation.advance(actions)
         self._elapsed += 1
         ended = self._elapsed >= self.simulation.scenario.max_episode_steps
         terminated = torch.zeros_like(ended) if result.terminated is None else result.terminated
@@ -57,12 +84,12 @@ class BatchedEnv:
             ended |= cut
 
         last = following = self._observe()
-        if ended.any():
+        if not can_read(ended) or ended.any():
             self.simulation.restart(ended, self._starts)
             self._elapsed.masked_fill_(ended, 0)
             following = self._observe()
         if result.diverged is not None:
-            last.flat[diverged] = following.flat[diverged]
+            last = Observation(self.spec, following.flat.where(diverged.unsqueeze(1), last.flat))
         terms = result.terms.float()
         reward = terms.sum(dim=1, keepdim=True).repeat(1, len(self.spec.agents))
         return Step(following, last, reward, terminated, ended & ~terminated, diverged, terms)
@@ -70,10 +97,9 @@ class BatchedEnv:
     def random_actions(self) -> Actions:
         """Uniform within each command's limits."""
         actions = {}
-        for group in self.spec.groups:
-            low, high = torch.tensor(group.limits)
-            share = torch.rand((self.num_envs, *low.shape), generator=self._random_actions)
-            actions[group.name] = torch.lerp(low, high, share)
+        for group, (low, high) in self._limits.items():
+            share = low.new_empty(self.num_envs, *low.shape)
+            actions[group] = torch.lerp(low, high, share.uniform_(generator=self._random_actions))
         return actions
 
     def close(self) -> None:
@@ -92,6 +118,7 @@ class BatchedEnv:
     def load_state_dict(self, stored: Mapping[str, Any]) -> Observation:
         self.simulation.physics.load_state_dict(stored["physics"])
         self._elapsed.copy_(stored["elapsed"])
-        self._starts.set_state(stored["starts"])
+        restore_generator(self._starts, stored["starts"])
         self._started = True
-        return self._observe()
+        with on_device(self.device):
+            return self._observe()

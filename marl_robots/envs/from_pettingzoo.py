@@ -9,6 +9,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from marl_robots.core.errors import UserError
+from marl_robots.core.recording import Recorder
 from marl_robots.core.seeds import derive_seed
 from marl_robots.core.specs import AgentSpec, Channel, Command, TeamSpec
 from marl_robots.core.step import Actions, Observation, Step, flatten_actions
@@ -68,6 +69,7 @@ class PettingZooWorlds:
             raise UserError("The factory must make a new environment each time that it is called.")
         self.spec = spec or describe(self._envs[0])
         self.num_envs = num_envs
+        self.recorder = Recorder()
         self._seed = seed
         self._episodes_begun = 0
         agents = self._envs[0].possible_agents

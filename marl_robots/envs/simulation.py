@@ -1,15 +1,43 @@
 """A scenario running on a back end: control in, readings and reward out."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from marl_robots.core.devices import backend_for, obstacle
 from marl_robots.core.errors import UserError, unknown_name
 from marl_robots.core.physics import Physics
+from marl_robots.core.seeds import generator_for
+from marl_robots.physics.capacity import PROBE_STARTS
 from marl_robots.physics.cpu import CpuPhysics
 from marl_robots.scenarios.base import Scenario
+
+
+class Engine(NamedTuple):
+    """What simulates the worlds."""
+
+    device: str = "cpu"
+    backend: str | None = None
+    threads: int | None = None
+
+    @property
+    def is_warp(self) -> bool:
+        return backend_for(self.device, self.backend) == "warp"
+
+    def require(self) -> None:
+        if problem := obstacle(self.device, self.backend):
+            raise UserError(problem)
+
+    def build(self, scenario: Scenario, worlds: int, fields: list[str]) -> Physics:
+        if not self.is_warp:
+            return CpuPhysics(scenario.scene(), worlds, fields, self.threads)
+        from marl_robots.physics.warp import WarpPhysics
+
+        starts, _ = scenario.start(PROBE_STARTS, generator_for(0, "capacity"))
+        return WarpPhysics(scenario.scene(), worlds, fields, self.device, starts)
 
 
 class Result(NamedTuple):
@@ -27,26 +55,19 @@ def reward_weights(scenario: Scenario, overrides: Mapping[str, float]) -> dict[s
     return weights | dict(overrides)
 
 
-def check_device(device: str, backend: str | None = None) -> None:
-    if device not in ("cpu", "cuda"):
-        raise unknown_name("device", device, ("cpu", "cuda"))
-    if backend not in (None, "batch", "warp"):
-        raise unknown_name("backend", backend, ("batch", "warp"))
-    if device == "cuda" or backend == "warp":
-        raise UserError("This release has no GPU back end. Use the device cpu.")
-
-
 class Simulation:
     """Knows nothing of episodes. Everything is flat, in the order of the scenario's spec."""
 
     def __init__(
-        self, scenario: Scenario, rewards: Mapping[str, float], worlds: int, threads: int | None
+        self, scenario: Scenario, rewards: Mapping[str, float], worlds: int, engine: Engine
     ) -> None:
+        if engine.device != "cpu":
+            # A scenario keeps its constants on the device where it first needed them.
+            scenario = dataclasses.replace(scenario)
         self.scenario = scenario
         self.spec = spec = scenario.spec
         weights = reward_weights(scenario, rewards)
         self.term_names = tuple(weights)
-        self._weights = torch.tensor(list(weights.values()), dtype=torch.float64)
 
         wanted = set(spec.channels)
         sensors = [each for each in scenario.sensors() if not wanted.isdisjoint(each.channels)]
@@ -60,10 +81,12 @@ class Simulation:
         self._controls = controls.expand(worlds, -1)
 
         fields = {*scenario.fields(), *(field for sensor in sensors for field in sensor.fields)}
-        self.physics: Physics = CpuPhysics(scenario.scene(), worlds, sorted(fields), threads)
+        self.physics = engine.build(scenario, worlds, sorted(fields))
+        self._weights = self.physics.qpos.new_tensor(list(weights.values()))
 
     def restart(self, worlds: Tensor, generator: torch.Generator) -> None:
-        self.physics.reset(worlds, *self.scenario.start(int(worlds.sum()), generator))
+        physics = self.physics
+        physics.reset(worlds, *self.scenario.start(physics.starts_needed(worlds), generator))
 
     def advance(self, actions: Tensor) -> Result:
         physics, scenario = self.physics, self.scenario
@@ -73,7 +96,7 @@ class Simulation:
         terms, terminated = scenario.judge(physics, mark)
         weighted = torch.stack([terms[name] for name in self.term_names], dim=1) * self._weights
         if diverged is not None:
-            weighted[diverged] = 0.0
+            weighted.masked_fill_(diverged.unsqueeze(1), 0.0)
             terminated = None if terminated is None else terminated & ~diverged
         return Result(weighted, terminated, diverged)
 

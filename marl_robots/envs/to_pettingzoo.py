@@ -13,7 +13,7 @@ from pettingzoo import ParallelEnv
 from marl_robots.core.errors import UserError, unknown_name
 from marl_robots.core.seeds import generator_for
 from marl_robots.core.step import MAX_ACTION, bad_action
-from marl_robots.envs.simulation import Simulation
+from marl_robots.envs.simulation import Engine, Simulation
 from marl_robots.scenarios.base import Scenario
 
 if TYPE_CHECKING:
@@ -33,8 +33,14 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
     """Observations are float64, as in MaMuJoCo. Each info holds the weighted reward terms."""
 
     def __init__(
-        self, scenario: Scenario, rewards: Mapping[str, float], render_mode: str | None = None
+        self,
+        scenario: Scenario,
+        rewards: Mapping[str, float],
+        render_mode: str | None = None,
+        backend: str | None = None,
     ) -> None:
+        engine = Engine("cpu", backend, threads=1)
+        engine.require()
         if render_mode is not None and render_mode not in RENDER_MODES:
             raise unknown_name("render_mode", render_mode, RENDER_MODES)
         self.render_mode = render_mode
@@ -44,7 +50,7 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
             "render_fps": round(1 / scenario.period),
             "is_parallelizable": True,
         }
-        self.simulation = Simulation(scenario, rewards, worlds=1, threads=1)
+        self.simulation = Simulation(scenario, rewards, 1, engine)
         self.team_spec = spec = scenario.spec
         self.possible_agents = [agent.name for agent in spec.agents]
         self.agents: list[str] = []
@@ -99,12 +105,13 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
         weighted, fell, blew_up = self.simulation.advance(self._action)
         terms = weighted.tolist()[0]
         info: dict[str, Any] = dict(zip(self._term_keys, terms, strict=True))
-        if blew_up is not None:
+        cut_off = False
+        if blew_up is not None and (cut_off := bool(blew_up)):
             info["diverged"] = True
             self.simulation.restart(blew_up, self._starts)
         self._elapsed += 1
         terminated = fell is not None and bool(fell)
-        cut_off = blew_up is not None or self._elapsed >= self.simulation.scenario.max_episode_steps
+        cut_off |= self._elapsed >= self.simulation.scenario.max_episode_steps
         if terminated or cut_off:
             self.agents = []
         if self.render_mode == "human":
@@ -134,12 +141,14 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
             raise bad_action(self.team_spec, row)
 
     def _observe(self) -> dict[str, Array]:
-        flat = self.simulation.read().numpy()[0]
+        flat = self._read()
         return {agent: flat[own] for agent, own in self._inputs.items()}
 
     def state(self) -> Array:
-        state: Array = self.simulation.read().numpy()[0, self.team_spec.state_columns]
-        return state
+        return self._read()[self.team_spec.state_columns]
+
+    def _read(self) -> Array:
+        return np.asarray(self.simulation.read().numpy()[0], np.float64)
 
     def render(self) -> Any:
         from marl_robots.envs.drawing import Camera, Window

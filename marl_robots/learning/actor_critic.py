@@ -50,8 +50,12 @@ class ActorCritic(OffPolicyLearner):
 
     def update(self, batch: Batch) -> None:
         self.update_critics(batch)
-        if self.updates % self.settings.actor_interval == 0:
+        if self.update_kind():
             self.update_actors(batch)
+
+    def update_kind(self) -> bool:
+        """Whether the actors' turn has come."""
+        return self.updates % self.settings.actor_interval == 0
 
     def update_critics(self, batch: Batch) -> None:
         self.fit_critics(batch, self.next_actions(batch))
@@ -74,7 +78,7 @@ class ActorCritic(OffPolicyLearner):
         for own in outputs:
             kept = own * batch.weights.unsqueeze(-1)
             loss = loss.add(saturation_loss(kept / SATURATED), alpha=settings.saturation_penalty)
-            loss = loss.add(kept.square().sum(), alpha=pull)
+            loss = loss.addcmul(kept.square().sum(), pull)
         return loss
 
     def actor_values(self, batch: Batch, actions: Tensor) -> Tensor:
@@ -82,7 +86,7 @@ class ActorCritic(OffPolicyLearner):
         return self.critics[0].value(batch.now, actions)
 
     @property
-    def actor_learning_rate(self) -> float:
+    def actor_learning_rate(self) -> Tensor:
         return self.learning_rate * self.settings.actor_learning_rate_share
 
     def parts(self) -> dict[str, Any]:

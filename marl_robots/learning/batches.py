@@ -91,5 +91,5 @@ def ownership(spec: TeamSpec) -> Tensor:
 
     `torch.where(ownership, new, old)` is a joint action for each agent, in which it alone changed.
     """
-    sizes = torch.tensor([len(agent.outputs) for agent in spec.grouped_agents])
-    return torch.eye(len(sizes), dtype=torch.bool).repeat_interleave(sizes, dim=1).unsqueeze(1)
+    owners = [number for number, agent in enumerate(spec.grouped_agents) for _ in agent.outputs]
+    return torch.arange(len(spec.agents)).view(-1, 1, 1) == torch.tensor(owners)

@@ -8,11 +8,23 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
+from marl_robots.core.recording import Recorder
+from marl_robots.core.seeds import restore_generator
 from marl_robots.core.settings import Count, Fraction, Natural, Positive
 from marl_robots.core.specs import TeamSpec
 from marl_robots.core.step import VecEnv
 from marl_robots.learning.actor import ActorKind, ActorSettings, ActorTeam
 from marl_robots.learning.rollout import Collector, Decisions, Rollout
+
+Figures = Mapping[str, float | Tensor]
+"""For the log. A tensor stands for its mean."""
+
+
+def read_figures(figures: Figures) -> dict[str, float]:
+    return {
+        name: float(value.detach().mean()) if isinstance(value, Tensor) else value
+        for name, value in figures.items()
+    }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,8 +46,11 @@ class LearnerSettings(ActorSettings):
         """What the networks compute in while they train. Evaluation and export use float32."""
         if self.precision != "auto":
             return torch.bfloat16 if self.precision == "bfloat16" else torch.float32
-        features = torch.cpu.get_capabilities()
-        native = features.get("avx512_bf16") or features.get("amx_bf16")
+        if torch.get_default_device().type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            features = torch.cpu.get_capabilities()
+            native = bool(features.get("avx512_bf16") or features.get("amx_bf16"))
         return torch.bfloat16 if native else torch.float32
 
     def for_budget(self, steps: int, given: Collection[str]) -> dict[str, Any]:
@@ -50,6 +65,12 @@ class Learner(ABC):
     family: ClassVar[str]
     """A task file's `[tuned.<family>]` table serves all learners of that family."""
     actor_kind: ClassVar[ActorKind]
+    recordable: ClassVar[bool]
+
+    def __init_subclass__(cls, recordable: bool = False) -> None:
+        """`recordable` promises that the class keeps the rules of `core.recording`. It is not
+        inherited, as a replay would silently leave out a subclass's own Python."""
+        cls.recordable = recordable
 
     def __init__(self, env: VecEnv, settings: Any, generator: torch.Generator) -> None:
         self.env = env
@@ -58,8 +79,11 @@ class Learner(ABC):
         self.dtype: torch.dtype = settings.dtype
         self.team = self.build_team(env.spec, settings)
         self.collector = Collector(env, self.team, generator)
-        self.learning_rate: float = settings.learning_rate
-        self.gamma: float = settings.gamma
+        self.recorder = env.recorder if self.recordable else Recorder()
+        self.recorder.generators.append(generator)
+        # What follows a schedule is a tensor, which recorded work reads anew each time.
+        self.learning_rate = torch.tensor(settings.learning_rate)
+        self.gamma = torch.tensor(settings.gamma)
 
     @classmethod
     def families(cls) -> list[str]:
@@ -71,7 +95,7 @@ class Learner(ABC):
         return ActorTeam(spec, settings, cls.actor_kind)
 
     @abstractmethod
-    def iterate(self, progress: float, max_length: int) -> Mapping[str, float]:
+    def iterate(self, progress: float, max_length: int) -> Figures:
         """Step the env at most `max_length` times, learn, and return figures for the log.
 
         `progress` is the share of the budget that has been spent, for schedules.
@@ -81,9 +105,14 @@ class Learner(ABC):
     def decide(self, group: str, readings: Tensor, memory: Tensor, started: Tensor) -> Decisions:
         """One exploring step. See `Decide`."""
 
-    def collect(self, progress: float, max_length: int) -> Rollout:
-        length = min(self.settings.rollout_length, max_length)
-        return self.collector.collect(self.decide, length, self._follow_schedules(progress))
+    def prepare(self, progress: float, max_length: int) -> int:
+        """Follow the schedules, and return the length of the next rollout."""
+        self.collector.cut_episodes_at(self._follow_schedules(progress))
+        length: int = min(self.settings.rollout_length, max_length)
+        return length
+
+    def collect(self, length: int) -> Rollout:
+        return self.collector.collect(self.decide, length)
 
     def _follow_schedules(self, progress: float) -> int | None:
         """Set the learning rate and gamma, and return the longest episode to play.
@@ -93,12 +122,12 @@ class Learner(ABC):
         """
         settings, limit = self.settings, self.env.max_steps
         fall = progress * (1 - settings.final_learning_rate_share)
-        self.learning_rate = settings.learning_rate * (1 - fall)
+        self.learning_rate.fill_(settings.learning_rate * (1 - fall))
         if self.collector.env_steps >= settings.warmup_steps:
-            self.gamma = settings.gamma
+            self.gamma.fill_(settings.gamma)
             return limit
         warmth = self.collector.env_steps / settings.warmup_steps
-        self.gamma = settings.warmup_gamma + warmth * (settings.gamma - settings.warmup_gamma)
+        self.gamma.fill_((1 - warmth) * settings.warmup_gamma + warmth * settings.gamma)
         first = settings.warmup_episode_steps
         return round(first * (limit / first) ** warmth) if limit and limit > first else limit
 
@@ -120,4 +149,4 @@ class Learner(ABC):
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
         for name, part in self.parts().items():
             part.load_state_dict(stored[name])
-        self.generator.set_state(stored["generator"])
+        restore_generator(self.generator, stored["generator"])

@@ -1,7 +1,5 @@
 """Probabilities and losses. Each loss is a mean over the batch, summed over agents."""
 
-import math
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -13,9 +11,9 @@ def gaussian_log_density(action: Tensor, mean: Tensor, log_std: Tensor) -> Tenso
     return -0.5 * torch.linalg.vecdot(standardised, standardised) - log_std.sum(dim=-1)
 
 
-def censored_log_density(action: Tensor, mean: Tensor, std: float) -> Tensor:
+def censored_log_density(action: Tensor, mean: Tensor, std: Tensor) -> Tensor:
     """The same for a Gaussian that is clipped to [-1, 1], whose tails lie on the limits."""
-    inside = -0.5 * ((action - mean) / std).square() - math.log(std)
+    inside = -0.5 * ((action - mean) / std).square() - std.log()
     tail = torch.special.log_ndtr((mean * action.sign() - 1) / std)
     return torch.where(action.abs() < 1, inside, tail).sum(dim=-1)
 

@@ -4,7 +4,7 @@ import copy
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from marl_robots.core.step import VecEnv
 from marl_robots.learning.action_critics import ActionCritic, CriticSettings
 from marl_robots.learning.actor import ActorTeam
 from marl_robots.learning.batches import Batch, View, ownership
-from marl_robots.learning.learner import Learner
+from marl_robots.learning.learner import Figures, Learner
 from marl_robots.learning.losses import weighted_mean
 from marl_robots.learning.noise import SmoothNoise
 from marl_robots.learning.optimiser import ClippedAdam
@@ -93,9 +93,12 @@ class OffPolicyLearner(Learner):
         self._weights: list[Tensor] = list(nn.ModuleList([self.team, *self.critics]).parameters())
         self.critic_optimiser = self.optimiser_for(nn.ModuleList(self.critics))
         self.updates = 0
-        self.progress, self.noise = 0.0, settings.initial_noise
+        self.progress, self.noise = torch.zeros(()), torch.tensor(settings.initial_noise)
+        self._reward_factor = torch.ones(())
+        self._paid_differently = torch.zeros((), dtype=torch.bool)
         self.figures: dict[str, Tensor] = {}
         """Put a tensor here to have its mean logged."""
+        self._logged: dict[str, float | Tensor] = {}
 
     @abstractmethod
     def build_critics(self) -> list[ActionCritic]:
@@ -104,40 +107,52 @@ class OffPolicyLearner(Learner):
     @abstractmethod
     def update(self, batch: Batch) -> None: ...
 
-    def iterate(self, progress: float, max_length: int) -> dict[str, float]:
+    def update_kind(self) -> Hashable:
+        """Whatever makes the next update differ from others. Each kind is recorded apart."""
+        return None
+
+    def iterate(self, progress: float, max_length: int) -> Figures:
         settings = self.settings
-        self.progress = progress
-        self.noise = (1 - progress) * settings.initial_noise + progress * settings.final_noise
-        self.remember(self.collect(progress, max_length))
-        factor = self.reward_scale.factor if settings.scale_rewards else 1.0
+        self.progress.fill_(progress)
+        self.noise.fill_((1 - progress) * settings.initial_noise + progress * settings.final_noise)
+        length = self.prepare(progress, max_length)
+        self.recorder.run(("play", length), lambda: self.remember(self.collect(length)))
+        if self.critics[0].rows < self.env.spec.num_rewards and self._paid_differently:
+            raise UserError(
+                "This learner's critic values one team reward, but the agents were paid "
+                "differently. If they cooperate, set learner.average_rewards to true. If not, use "
+                "maddpg or masac, which keep a critic for each reward."
+            )
         while self.updates < self.collector.env_steps // settings.steps_per_update:
-            self.update(self.sampler.sample(self.gamma, factor, self.generator))
-            with torch.no_grad():
-                torch._foreach_lerp_(self._target_weights, self._weights, settings.target_rate)
+            kind = ("update", self.update_kind())
+            self._logged |= self.recorder.run(kind, self._sample_and_update)
             self.updates += 1
         return {
-            **{name: float(value.detach().mean()) for name, value in self.figures.items()},
+            **self._logged,
             "action_noise": self.noise,
             "learning_rate": self.learning_rate,
-            "reward_scale": factor,
+            "reward_scale": self._reward_factor,
             "updates": self.updates,
         }
+
+    def _sample_and_update(self) -> Figures:
+        self.update(self.sampler.sample(self.gamma, self._reward_factor, self.generator))
+        with torch.no_grad():
+            torch._foreach_lerp_(self._target_weights, self._weights, self.settings.target_rate)
+        return {name: self.figures.pop(name).detach() for name in list(self.figures)}
 
     def remember(self, rollout: Rollout) -> None:
         rewards = rollout.rewards[: self.env.spec.num_rewards].masked_fill(rollout.diverged, 0.0)
         if self.settings.average_rewards:
             rewards = rewards.mean(dim=0).expand_as(rewards)
             rollout = replace(rollout, rewards=rewards.expand_as(rollout.rewards))
-        elif self.critics[0].rows == 1 and (rewards != rewards[0]).any():
-            raise UserError(
-                "This learner's critic values one team reward, but the agents were paid "
-                "differently. If they cooperate, set learner.average_rewards to true. If not, use "
-                "maddpg or masac, which keep a critic for each reward."
-            )
+        self._paid_differently |= (rewards != rewards[0]).any()
         self.replay.add(rollout)
         self.update_normalisers(rollout)
         self.sampler.state_normaliser.update(rollout.observation.state)
         self.reward_scale.update(rewards, rollout.started, self.gamma)
+        if self.settings.scale_rewards:
+            self._reward_factor.copy_(self.reward_scale.factor)
 
     def decide(self, group: str, readings: Tensor, memory: Tensor, started: Tensor) -> Decisions:
         features, outputs, next_memory = self.team.actors[group].think(readings, memory, self.dtype)
@@ -148,7 +163,7 @@ class OffPolicyLearner(Learner):
         return self.perturbed(group, self.team.actors[group].best_action(outputs))
 
     def perturbed(self, group: str, actions: Tensor) -> Tensor:
-        return actions.add(self.exploration.draw(group), alpha=self.noise).clamp_(-1, 1)
+        return actions.addcmul(self.exploration.draw(group), self.noise).clamp_(-1, 1)
 
     @torch.no_grad()
     def act(self, team: ActorTeam, view: View) -> Tensor:

@@ -15,7 +15,7 @@ from marl_robots.core.specs import TeamSpec
 from marl_robots.core.step import VecEnv
 from marl_robots.learning.actor import GaussianActor, Widths
 from marl_robots.learning.critics import Critic
-from marl_robots.learning.learner import Learner, LearnerSettings
+from marl_robots.learning.learner import Figures, Learner, LearnerSettings
 from marl_robots.learning.losses import (
     clipped_surrogate_loss,
     gaussian_log_density,
@@ -93,9 +93,12 @@ class OnPolicyLearner(Learner):
     def parts(self) -> dict[str, Any]:
         return super().parts() | {"critic": self.critic, "critic_optimiser": self.critic_optimiser}
 
-    def iterate(self, progress: float, max_length: int) -> dict[str, float]:
+    def iterate(self, progress: float, max_length: int) -> Figures:
+        length = self.prepare(progress, max_length)
+        return self.recorder.run(("learn", length), lambda: self.learn(self.collect(length)))
+
+    def learn(self, rollout: Rollout) -> Figures:
         actors = self.team.actors
-        rollout = self.collect(progress, max_length)
         inputs, next_inputs = self.critic_inputs(rollout)
         features, following = (self.critic.features(x, self.dtype) for x in (inputs, next_inputs))
         advantages, returns = self.estimate(rollout, features, following)
@@ -114,11 +117,7 @@ class OnPolicyLearner(Learner):
         for network, seen in zip(self.critic.networks, inputs, strict=True):
             network.normaliser.update(seen)
         noise = torch.cat([actor.log_noise.detach().flatten() for actor in actors.values()]).exp()
-        return {
-            "value_loss": loss,
-            "action_noise": float(noise.mean()),
-            "learning_rate": self.learning_rate,
-        }
+        return {"value_loss": loss, "action_noise": noise, "learning_rate": self.learning_rate}
 
     def decide(self, group: str, readings: Tensor, memory: Tensor, started: Tensor) -> Decisions:
         actor = self.team.actors[group]
@@ -161,14 +160,14 @@ class OnPolicyLearner(Learner):
         ).flatten(1)
         return advantages, advantages + values
 
-    def fit_critic(self, features: Sequence[Tensor], returns: Tensor, weights: Tensor) -> float:
+    def fit_critic(self, features: Sequence[Tensor], returns: Tensor, weights: Tensor) -> Tensor:
         self.critic.returns.update(returns.unsqueeze(-1))
         targets = self.critic.returns(returns.unsqueeze(-1)).squeeze(-1)
         for rows in self._shuffled(len(weights), self.settings.minibatch_size):
             predicted = self.critic([take(x, rows) for x in features])
             loss = value_loss(predicted, take(targets, rows), weights.index_select(0, rows))
             self.critic_optimiser.step(loss, self.learning_rate)
-        return float(loss.detach()) / self.critic.rows
+        return loss.detach() / self.critic.rows
 
     def minibatches(self, ended: Tensor) -> Iterator[Minibatch]:
         """All epochs over a rollout: single steps, or sequences for a GRU."""

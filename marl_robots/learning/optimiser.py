@@ -24,7 +24,7 @@ class ClippedAdam:
             "steps": [torch.zeros(()) for _ in self._parameters],
         }
 
-    def step(self, loss: Tensor, learning_rate: float) -> None:
+    def step(self, loss: Tensor, learning_rate: float | Tensor) -> None:
         gradients = [each.contiguous() for each in torch.autograd.grad(loss, self._parameters)]
         with torch.no_grad():
             norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))

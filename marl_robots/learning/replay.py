@@ -41,7 +41,7 @@ class Replay:
         columns, decisions = self._columns, rollout.decisions.values()
         worlds, steps = torch.arange(self._worlds), torch.arange(len(rollout.started))
         positions = self._newest + steps.unsqueeze(1) + rollout.started.cumsum(dim=0)
-        self._newest = positions[-1] + 1
+        self._newest.copy_(positions[-1] + 1)
         gru_size = columns["gru_states"].shape[1] // len(rollout.rewards)
 
         def gru_states(memories: list[Tensor]) -> Tensor:
@@ -107,6 +107,6 @@ class Replay:
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
         if stored["length"] != self._length:
             raise RuntimeError("The size of the replay has changed.")
-        self._newest = stored["newest"]
+        self._newest.copy_(stored["newest"])
         for name, rows in self._filled().items():
             rows.copy_(stored[name])

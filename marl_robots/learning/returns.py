@@ -1,7 +1,5 @@
 """Advantages and value targets."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
@@ -20,7 +18,7 @@ def generalised_advantages(
     terminated: Tensor,
     ended: Tensor,
     diverged: Tensor,
-    gamma: float,
+    gamma: float | Tensor,
     gae_lambda: float,
 ) -> Tensor:
     """A_t = d_t + gamma * lambda * A_{t+1}, with d_t = r_t + gamma * V(s'_t) - V(s_t).
@@ -38,7 +36,7 @@ def generalised_advantages(
 
 
 def n_step_returns(
-    rewards: Tensor, taken: Tensor, terminated: Tensor, gamma: float
+    rewards: Tensor, taken: Tensor, terminated: Tensor, gamma: float | Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The discounted sum of rewards, the discount on the value after it, and the steps summed.
 
@@ -64,20 +62,21 @@ class RewardScale(nn.Module):
         self.register_buffer("returns", torch.zeros(rows, worlds))
         self.register_buffer("largest", torch.zeros(()))
 
-    def update(self, rewards: Tensor, started: Tensor, gamma: float) -> None:
+    def update(self, rewards: Tensor, started: Tensor, gamma: float | Tensor) -> None:
         """`rewards` is (row, step, world). Discounted sums of the past stand in for the future."""
-        sums = []
+        sums = [self.returns]
         for reward, kept in zip(rewards.unbind(1), gamma * ~started, strict=True):
-            self.returns = torch.addcmul(reward, self.returns, kept)
-            sums.append(self.returns)
-        seen = torch.stack(sums)
+            sums.append(torch.addcmul(reward, sums[-1], kept))
+        seen = torch.stack(sums[1:])
+        self.returns.copy_(sums[-1])
         self.statistics.update(seen.unsqueeze(-1))
-        self.largest = ((1 - FORGETTING) * self.largest).maximum(seen.abs().max())
+        self.largest.mul_(1 - FORGETTING).clamp_(min=seen.abs().max())
 
     @property
-    def factor(self) -> float:
-        size = math.sqrt(self.statistics.variance + self.statistics.mean.square())
-        return 1 / (max(size, float(self.largest) / VALUE_LIMIT) or 1.0)
+    def factor(self) -> Tensor:
+        size = (self.statistics.variance + self.statistics.mean.square()).sqrt().squeeze()
+        size = size.maximum(self.largest / VALUE_LIMIT)
+        return size.reciprocal().masked_fill(size == 0, 1.0)
 
 
 def standardise(advantages: Tensor, weights: Tensor) -> Tensor:

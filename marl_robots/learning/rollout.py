@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from marl_robots.core.recording import on_host
 from marl_robots.core.step import Observation, VecEnv
 from marl_robots.core.threads import torch_threads
 from marl_robots.learning.actor import ActorTeam
+
+NEVER = 2**62
 
 
 class Decisions(NamedTuple):
@@ -48,51 +51,55 @@ class Rollout:
 class Collector:
     def __init__(self, env: VecEnv, team: ActorTeam, generator: torch.Generator) -> None:
         self._env, self._team, self._generator = env, team, generator
-        self._observation = env.reset()
         self.env_steps = 0
-        self._ages: Tensor | None = None
+        self._flat = env.reset().flat.clone()
         self._memory = team.initial_memory(env.num_envs)
-        self._grouped_order = [env.spec.agents.index(agent) for agent in env.spec.grouped_agents]
+        self._started = torch.ones(env.num_envs, dtype=torch.bool)
+        self._ages: Tensor | None = None
+        self._horizon = torch.tensor(NEVER)
+        order = [env.spec.agents.index(agent) for agent in env.spec.grouped_agents]
+        self._grouped_order = torch.tensor(order)
 
-    @torch.no_grad()
-    def collect(self, decide: Decide, length: int, horizon: int | None = None) -> Rollout:
-        """Step every world `length` times, and cut its episodes off after `horizon` steps."""
-        actors = self._team.actors
+    def cut_episodes_at(self, horizon: int | None) -> None:
+        self._horizon.fill_(horizon or NEVER)
         if self._ages is None:
             # Head starts, so that the worlds do not all end their episodes together.
-            worlds = (self._env.num_envs,)
-            self._ages = torch.randint(horizon or 1, worlds, generator=self._generator)
-            started = [torch.ones(worlds, dtype=torch.bool)]
-        else:
-            started = [self._ages == 0]
+            self._ages = torch.randint(horizon or 1, self._started.shape, generator=self._generator)
+
+    @torch.no_grad()
+    def collect(self, decide: Decide, length: int) -> Rollout:
+        """Step every world `length` times."""
+        assert self._ages is not None, "cut_episodes_at comes first"
+        actors, spec = self._team.actors, self._env.spec
+        observation, memory = Observation(spec, self._flat), dict(self._memory)
+        started = [self._started]
         decided: dict[str, list[Decisions]] = {name: [] for name in actors}
         seen, steps = [], []
         with torch_threads(1):
             for _ in range(length):
                 commands = {}
                 for name, actor in actors.items():
-                    readings = self._observation[name].transpose(0, 1)
-                    decided[name].append(decide(name, readings, self._memory[name], started[-1]))
+                    readings = observation[name].transpose(0, 1)
+                    decided[name].append(decide(name, readings, memory[name], started[-1]))
                     commands[name] = actor.command(decided[name][-1].actions).transpose(0, 1)
                 self._ages += 1
-                step = self._env.step(commands, None if horizon is None else self._ages >= horizon)
-                seen.append(self._observation.flat)
+                step = self._env.step(commands, self._ages >= self._horizon)
+                seen.append(observation.flat)
                 steps.append(step)
-                self._observation = step.observation
+                observation = step.observation
                 ended = step.ended
                 started.append(ended)
                 self._ages.masked_fill_(ended, 0)
                 for name in actors:
                     kept = decided[name][-1].next_memory
-                    self._memory[name] = kept.masked_fill(ended.unsqueeze(-1), 0.0)
+                    memory[name] = kept.masked_fill(ended.unsqueeze(-1), 0.0)
 
-        self.env_steps += length * self._env.num_envs
+        on_host(lambda: self._count(length), in_order=False)
         decisions = {
             name: Decisions(*(torch.cat(column, dim=1) for column in zip(*each, strict=True)))
             for name, each in decided.items()
         }
-        spec = self._env.spec
-        return Rollout(
+        rollout = Rollout(
             decisions=decisions,
             observation=Observation(spec, torch.cat(seen)),
             last_observation=Observation(spec, torch.cat([s.last_observation.flat for s in steps])),
@@ -102,6 +109,19 @@ class Collector:
             ended=torch.stack(started[1:]),
             diverged=torch.stack([step.diverged for step in steps]),
         )
+        self._go_on_from(observation, memory, started[-1])
+        return rollout
+
+    def _count(self, length: int) -> None:
+        self.env_steps += length * self._env.num_envs
+
+    def _go_on_from(
+        self, observation: Observation, memory: Mapping[str, Tensor], started: Tensor
+    ) -> None:
+        self._flat.copy_(observation.flat)
+        self._started.copy_(started)
+        for name, own in self._memory.items():
+            own.copy_(memory[name])
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -114,7 +134,10 @@ class Collector:
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
         self.env_steps = stored["env_steps"]
         resumed = self._env.load_state_dict(stored["env"])
-        self._observation = self._env.reset() if resumed is None else resumed
-        self._ages = None if resumed is None else stored["ages"]
-        fresh = self._team.initial_memory(self._env.num_envs)
-        self._memory = fresh if resumed is None else dict(stored["memory"])
+        if resumed is None or stored["ages"] is None:
+            self._ages, fresh = None, self._team.initial_memory(self._env.num_envs)
+            first = self._env.reset() if resumed is None else resumed
+            self._go_on_from(first, fresh, torch.ones_like(self._started))
+        else:
+            self._ages = stored["ages"].to(self._flat.device, copy=True)
+            self._go_on_from(resumed, stored["memory"], stored["ages"] == 0)

@@ -42,7 +42,9 @@ class Sampler:
         self.state_normaliser = Normaliser(1, len(team.spec.state))
 
     @torch.no_grad()
-    def sample(self, gamma: float, reward_factor: float, generator: torch.Generator) -> Batch:
+    def sample(
+        self, gamma: float | Tensor, reward_factor: float | Tensor, generator: torch.Generator
+    ) -> Batch:
         settings, replay = self._settings, self._replay
         past, span, n_step = settings.history - 1, settings.span, settings.n_step
         count = math.ceil(settings.batch_size / span)
@@ -84,7 +86,8 @@ class Sampler:
         self, views: list[View], rows: Tensor, taken: Tensor, now: Tensor, later: Tensor
     ) -> list[View]:
         """A GRU starts from its stored state, and is cleared after an episode's last row."""
-        past, count, first = self._settings.history - 1, taken.shape[1], int(now[0])
+        past, count = self._settings.history - 1, taken.shape[1]
+        first = past * count
         unused = [torch.empty(0)] * len(self._sizes)
         whole = self._view(rows, taken, torch.arange(first, len(rows)), unused).groups
         unrolled = []

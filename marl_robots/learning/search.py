@@ -52,11 +52,12 @@ class SearchActor(Actor):
         self.from_action = StackedLinear(settings.copies(group), group.num_outputs, width, gain)
         nn.init.uniform_(self.from_action.bias, -2, 2)
         # Sobol points cover the space more evenly than independent draws.
-        sobol = torch.quasirandom.SobolEngine(group.num_outputs, scramble=True, seed=0)
-        uniform = sobol.draw(settings.search_rounds * samples).clamp(1e-3, 1 - 1e-3)
+        with torch.device("cpu"):
+            sobol = torch.quasirandom.SobolEngine(group.num_outputs, scramble=True, seed=0)
+            uniform = sobol.draw(settings.search_rounds * samples).clamp(1e-3, 1 - 1e-3)
         draws = torch.special.ndtri(uniform).view(1, -1, samples, group.num_outputs)
         draws[:, :, 0] = 0  # Each round also tries its own mean.
-        self.register_buffer("draws", draws)
+        self.register_buffer("draws", draws.to(self.low.device))
 
     def utility(self, outputs: Tensor, actions: Tensor) -> Tensor:
         """Q, shape (agent, batch, 1)."""

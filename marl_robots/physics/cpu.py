@@ -1,7 +1,7 @@
 """The CPU back end: `mujoco.batch`, on a pool of threads."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import mujoco
 import numpy as np
@@ -10,11 +10,10 @@ from mujoco.batch import Batch, SimulationError
 from torch import Tensor
 
 from marl_robots.core.machine import require_memory, usable_cores
+from marl_robots.core.physics import MAX_SPEED, SOLID_GROUPS
 from marl_robots.physics.models import compile_scene
 from marl_robots.physics.runge_kutta import StagedRungeKutta
 
-# MuJoCo only notices a blow-up at 1e10, and at the start of the next substep.
-MAX_SPEED = 1e6
 # The batch's own arrays, and the readings, observations and starts made from them.
 COPIES_PER_WORLD = 4
 
@@ -70,6 +69,9 @@ class CpuPhysics:
         with np.errstate(all="ignore"):
             self._staged.substep()
 
+    def starts_needed(self, worlds: Tensor) -> int:
+        return int(worlds.sum())
+
     def reset(self, worlds: Tensor, qpos: Tensor, qvel: Tensor) -> None:
         ids = np.flatnonzero(worlds.numpy())
         self._batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE)
@@ -80,6 +82,16 @@ class CpuPhysics:
         if "cfrc_ext" in self.derived:
             # As in Gymnasium, where no force has been computed before the first step.
             self.derived["cfrc_ext"].numpy()[ids] = 0.0
+
+    def cast(self, origins: Tensor, directions: Tensor, ignored: Sequence[int]) -> Tensor:
+        rays = (origins.numpy(), directions.numpy())
+        return torch.from_numpy(self._batch.ray(*rays, SOLID_GROUPS, bodyexclude=ignored)[0])
+
+    def vary(self, field: str) -> Tensor:
+        return torch.from_numpy(self._batch.expand(field))
+
+    def recompute_constants(self) -> None:
+        self._batch.set_const()
 
     def state_dict(self) -> dict[str, Tensor]:
         return {name: value.clone() for name, value in self._live_state().items()}

@@ -10,7 +10,7 @@ from marl_robots.core.settings import Finite, check
 from marl_robots.core.step import VecEnv
 from marl_robots.envs.batched import BatchedEnv
 from marl_robots.envs.from_pettingzoo import EnvFactory, PettingZooWorlds
-from marl_robots.envs.simulation import reward_weights
+from marl_robots.envs.simulation import Engine, reward_weights
 from marl_robots.scenarios import KINDS, build_scenario, scenario_table
 from marl_robots.scenarios.base import Scenario
 from marl_robots.tasks.files import Tables, find_task_file, override, read_task_file
@@ -86,12 +86,14 @@ class Task:
             )
         return self.source
 
-    def batched(self, num_envs: int, seed: int, threads: int | None = None) -> VecEnv:
+    def batched(self, num_envs: int, seed: int, engine: Engine = Engine()) -> VecEnv:  # noqa: B008
         if isinstance(self.source, Scenario):
-            return BatchedEnv(self.source, self.rewards, num_envs, seed, threads)
+            return BatchedEnv(self.source, self.rewards, num_envs, seed, engine)
         if self.source is None:
             raise UserError(
                 "The team was trained on a PettingZoo environment, whose code is not stored with "
                 "it. In Python, pass the same factory as task=..."
             )
+        if engine.is_warp:
+            raise UserError("A ParallelEnv has its own physics, on the CPU. Use the device cpu.")
         return PettingZooWorlds(self.source, num_envs, seed)

@@ -1,5 +1,6 @@
 """The one training loop: iterate a learner, log, evaluate and save, until the budget is spent."""
 
+import copy
 import functools
 import math
 import time
@@ -9,11 +10,14 @@ from typing import Any
 
 import torch
 
+from marl_robots.core.devices import on_device
 from marl_robots.core.errors import UserError
 from marl_robots.core.seeds import derive_seed, generator_for
 from marl_robots.core.specs import TeamSpec
+from marl_robots.envs.simulation import Engine
 from marl_robots.evaluation.episodes import score
 from marl_robots.learning.algorithms import find_algorithm
+from marl_robots.learning.learner import Figures, read_figures
 from marl_robots.training.budget import Budget
 from marl_robots.training.metrics import Metrics, Row
 from marl_robots.training.monitor import Monitor
@@ -49,8 +53,10 @@ class Driver:
         self._evaluation_seconds: list[float] = []
         self._saving_seconds = 0.0
         seed = plan.train.seed
-        self.env = Monitor(plan.task.batched(plan.learner.num_envs, seed, plan.train.threads))
-        with torch.random.fork_rng(devices=[]):
+        env = plan.task.batched(plan.learner.num_envs, seed, plan.train.engine)
+        self._on_device = functools.partial(on_device, plan.train.device)
+        with self._on_device(), torch.random.fork_rng([0] if plan.train.device == "cuda" else []):
+            self.env = Monitor(env)
             torch.manual_seed(derive_seed(seed, "weights"))
             algorithm = find_algorithm(plan.algo)
             self.learner = algorithm(self.env, plan.learner, generator_for(seed, "learner"))
@@ -58,7 +64,7 @@ class Driver:
     def restore(self, run: Run) -> None:
         stored = run.load("latest")
         TeamSpec.from_dict(stored["spec"]).check_fits(self.env.spec)
-        with run.mismatch_explained():
+        with run.mismatch_explained(), self._on_device():
             self.learner.load_state_dict(stored["learner"])
         self.budget.earlier_seconds = stored["seconds"]
         self.standing = Standing(**stored["standing"])
@@ -91,16 +97,12 @@ class Driver:
         saved_at = logged_at = budget.seconds
         logged_steps = env.env_steps
         share = logged_share = budget.share_spent(env.env_steps)
-        while not self.standing.finished and not interrupted():
+        stopping = interrupted()
+        while not self.standing.finished and not stopping:
             started, before = budget.seconds, share
             left = budget.batched_steps_left(env.env_steps, env.num_envs)
-            figures = self.learner.iterate(share, left)
-            _require_finite(figures, run)
-            if env.diverged > MAX_DIVERGED_SHARE * env.env_steps:
-                raise UserError(
-                    f"Training stopped, as {env.diverged:,} of {env.env_steps:,} steps blew up or "
-                    "were not finite. Check the model's time step and gains, and the rewards."
-                )
+            with self._on_device():
+                figures = self.learner.iterate(share, left)
             now = budget.seconds
             closing = max(self._evaluation_seconds, default=0.0) + self._saving_seconds
             budget.reserved_seconds = now - started + closing
@@ -108,13 +110,14 @@ class Driver:
             self.standing.finished = share >= 1.0
             evaluating = self.standing.finished or self._evaluation_due(before, share)
             if evaluating or share - logged_share >= 1 / MAX_LOGGED_ROWS:
+                checked, now = self._checked(figures, run), budget.seconds
                 row = {
                     "env_steps": env.env_steps,
                     "seconds": now,
                     "steps_per_second": (env.env_steps - logged_steps) / (now - logged_at),
                     "eval_return": self._evaluate(run) if evaluating else None,
                     **env.drain(),
-                    **figures,
+                    **checked,
                 }
                 metrics.log(row)
                 report(share, row)
@@ -122,11 +125,22 @@ class Driver:
             interval = settings.checkpoint_seconds or max(
                 CHECKPOINT_SECONDS, self._saving_seconds / MAX_SAVING_SHARE
             )
-            if evaluating or now - saved_at >= interval:
+            stopping = interrupted()
+            if evaluating or stopping or now - saved_at >= interval:
+                self._checked(figures, run)
                 self._save(run, metrics)
                 saved_at = budget.seconds
-        if not self.standing.finished:
-            self._save(run, metrics)
+
+    def _checked(self, figures: Figures, run: Run) -> Row:
+        """Reading figures waits for a GPU, so they are only read to be logged or before saving."""
+        row, env = read_figures(figures), self.env
+        _require_finite(row, run)
+        if env.diverged > MAX_DIVERGED_SHARE * env.env_steps:
+            raise UserError(
+                f"Training stopped, as {env.diverged:,} of {env.env_steps:,} steps blew up or "
+                "were not finite. Check the model's time step and gains, and the rewards."
+            )
+        return row
 
     def _evaluation_due(self, before: float, share: float) -> bool:
         count = self.plan.train.evaluations
@@ -138,13 +152,15 @@ class Driver:
     def _evaluate(self, run: Run) -> float:
         """On worlds and random streams of its own, so that training is not disturbed."""
         started, settings, standing = time.monotonic(), self.plan.train, self.standing
-        make_env = functools.partial(self.plan.task.batched, threads=settings.threads)
+        # On the CPU, which is quicker for a few worlds and is where the team will be scored.
+        engine, team = Engine(threads=settings.threads), copy.deepcopy(self.learner.team).cpu()
+        make_env = functools.partial(self.plan.task.batched, engine=engine)
         seed = derive_seed(settings.seed, "validation")
-        result = score(self.learner.team, make_env, settings.eval_episodes, seed).return_mean
+        result = score(team, make_env, settings.eval_episodes, seed).return_mean
         standing.last_return = result
         if standing.best_return is None or result >= standing.best_return:
             standing.best_return, standing.best_env_steps = result, self.env.env_steps
-            run.save("best", self._checkpoint({"team": self.learner.team.state_dict()}))
+            run.save("best", self._checkpoint({"team": team.state_dict()}))
         self._evaluation_seconds.append(time.monotonic() - started)
         return result
 

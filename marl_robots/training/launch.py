@@ -3,6 +3,7 @@
 import dataclasses
 import errno
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -10,6 +11,7 @@ from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+from marl_robots.core.devices import obstacle
 from marl_robots.core.errors import UserError
 from marl_robots.core.files import write_atomically
 from marl_robots.core.machine import usable_cores
@@ -49,19 +51,31 @@ def start_run(plan: Plan, out: Path | None, began: float, progress: bool) -> Run
 
 
 def resume_run(
-    run: Run, budget: Mapping[str, Any], task: TaskSource | None, began: float, progress: bool
+    run: Run, changes: Mapping[str, Any], task: TaskSource | None, began: float, progress: bool
 ) -> Run:
-    """`budget` may give a new total of steps or minutes."""
+    """`changes` may give a new total of steps or minutes, and another device."""
     with run.locked(), _disk_errors_explained(run):
-        plan = Plan.from_tables(override(run.read_settings(), {"train": budget}), task)
-        with closing(Driver(plan, began)) as driver:
+        tables = run.read_settings()
+        if "device" in changes:
+            tables["train"].pop("backend", None)
+        plan = Plan.from_tables(override(tables, {"train": changes}), task)
+        here = plan if "device" in changes else _within_reach(plan)
+        with closing(Driver(here, began)) as driver:
             # A process killed in its first moments leaves settings, and nothing else to lose.
             if any(run.path.glob("checkpoints/*.pt")) or (run.path / "summary.json").exists():
                 driver.restore(run)
-            if budget:
+            if changes:
                 run.write_settings(plan.to_tables())
             _drive(driver, run, progress)
     return run
+
+
+def _within_reach(plan: Plan) -> Plan:
+    if obstacle(plan.train.device, plan.train.backend) is None:
+        return plan
+    print("This machine has no GPU back end, so the run goes on on the CPU.", file=sys.stderr)
+    train = dataclasses.replace(plan.train, device="cpu", backend=None)
+    return dataclasses.replace(plan, train=train)
 
 
 def _with_archived_model(plan: Plan, archive: Path) -> tuple[Plan, bytes | None]:

@@ -1,11 +1,11 @@
 """Counting steps, episodes and rewards as a learner plays."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 
+from marl_robots.core.recording import can_read, on_host
 from marl_robots.core.step import Actions, Observation, Step, VecEnv
 
 
@@ -15,12 +15,19 @@ class Monitor:
     def __init__(self, env: VecEnv) -> None:
         self._env = env
         self.spec, self.num_envs, self.term_names = env.spec, env.num_envs, env.term_names
-        self.max_steps = env.max_steps
-        self.env_steps = 0
-        self.diverged = 0
-        self._returns = torch.zeros(env.num_envs)
-        self._lengths = torch.zeros(env.num_envs)
-        self._sums: dict[str, Any] = defaultdict(float)
+        self.max_steps, self.recorder = env.max_steps, env.recorder
+        self.env_steps = self._drained_steps = 0
+        self._diverged = torch.zeros((), dtype=torch.int64)
+        self._running = torch.zeros(3, env.num_envs)
+        """Of each world's episode so far: the return, the length and 1."""
+        self._returns, self._lengths, self._ones = self._running
+        self._ones.fill_(1.0)
+        self._episode_sums = torch.zeros(len(self._running))
+        self._reward_sum, self._term_sums = torch.zeros(()), torch.zeros(len(env.term_names))
+
+    @property
+    def diverged(self) -> int:
+        return int(self._diverged)
 
     def reset(self) -> Observation:
         self._returns.zero_()
@@ -28,40 +35,41 @@ class Monitor:
         return self._env.reset()
 
     def step(self, actions: Actions, cut: torch.Tensor | None = None) -> Step:
-        step, sums = self._env.step(actions, cut), self._sums
-        self.env_steps += self.num_envs
-        reward = step.reward.mean(dim=1)
+        step = self._env.step(actions, cut)
+        on_host(self._count_step, in_order=False)
+        reward, ended = step.reward.mean(dim=1), step.ended
         self._returns += reward
         self._lengths += 1
-        sums["steps"] += self.num_envs
-        sums["reward"] += reward.sum()
-        sums["terms"] += step.terms.sum(dim=0)
-        ended = step.ended
-        if ended.any():
+        self._reward_sum += reward.sum()
+        self._term_sums += step.terms.sum(dim=0)
+        if not can_read(ended) or ended.any():
             whole = ended & ~step.diverged
             if cut is not None:
                 # The return of an episode that the learner cut short says nothing of the team.
                 whole &= ~cut | step.terminated | (self._lengths == (self.max_steps or 0))
-            sums["episodes"] += int(whole.sum())
-            sums["return"] += self._returns[whole].sum()
-            sums["length"] += self._lengths[whole].sum()
-            self.diverged += int(step.diverged.sum())
-            for running in (self._returns, self._lengths):
-                running.masked_fill_(ended, 0)
+            self._episode_sums += (self._running * whole).sum(dim=1)
+            self._diverged += step.diverged.sum()
+            self._running[:2].masked_fill_(ended, 0)
         return step
+
+    def _count_step(self) -> None:
+        self.env_steps += self.num_envs
 
     def close(self) -> None:
         self._env.close()
 
     def drain(self) -> dict[str, float | None]:
         """Means since the last call. Those of episodes are None if none has ended."""
-        sums, self._sums = self._sums, defaultdict(float)
-        steps, episodes = sums["steps"], sums["episodes"]
-        terms = zip(self.term_names, (sums["terms"] / steps).tolist(), strict=True)
+        steps, self._drained_steps = self.env_steps - self._drained_steps, self.env_steps
+        returns, lengths, episodes = self._episode_sums.tolist()
+        terms = zip(self.term_names, (self._term_sums / steps).tolist(), strict=True)
+        reward = float(self._reward_sum / steps)
+        for sums in (self._episode_sums, self._reward_sum, self._term_sums):
+            sums.zero_()
         return {
-            "episode_return": float(sums["return"] / episodes) if episodes else None,
-            "episode_length": float(sums["length"] / episodes) if episodes else None,
-            "reward": float(sums["reward"] / steps),
+            "episode_return": returns / episodes if episodes else None,
+            "episode_length": lengths / episodes if episodes else None,
+            "reward": reward,
             **{f"reward/{name}": mean for name, mean in terms},
             "diverged": self.diverged,
         }
@@ -76,6 +84,8 @@ class Monitor:
     def load_state_dict(self, stored: Mapping[str, Any]) -> Observation | None:
         if len(stored["running"][0]) != self.num_envs:
             raise RuntimeError("The number of worlds has changed.")
-        self.env_steps, self.diverged = stored["counts"]
-        self._returns, self._lengths = (each.clone() for each in stored["running"])
+        self.env_steps, diverged = stored["counts"]
+        self._drained_steps = self.env_steps
+        self._diverged.fill_(diverged)
+        self._running[:2].copy_(torch.stack(stored["running"]))
         return self._env.load_state_dict(stored["env"])

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from marl_robots.core.devices import backend_for
 from marl_robots.core.errors import UserError, unknown_name
 from marl_robots.core.settings import Count, Positive, Seed, check, parse, to_table
-from marl_robots.envs.simulation import check_device
+from marl_robots.envs.simulation import Engine
 from marl_robots.learning.algorithms import ALGORITHMS, FAMILIES, algorithm_names, find_algorithm
 from marl_robots.learning.learner import LearnerSettings
 from marl_robots.tasks.files import TASK_FORMAT, Tables
@@ -14,6 +15,17 @@ from marl_robots.tasks.task import Task, TaskSource
 
 DEFAULT_ALGORITHM = "mappo"
 DEFAULT_MINUTES = 2.0
+# Sizes that were tuned for a CPU would leave a GPU idle.
+GPU_TUNING = {
+    "ppo": {"num_envs": 8192, "rollout_length": 16, "minibatch_size": 16384},
+    "off-policy": {
+        "num_envs": 1024,
+        "rollout_length": 4,
+        "batch_size": 4096,
+        "steps_per_update": 256,
+        "replay_size": 4_000_000,
+    },
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,15 +34,20 @@ class TrainSettings:
     minutes: Positive | None = None
     seed: Seed = 0
     device: str = "cpu"
+    backend: str | None = None
     threads: Count | None = None
     evaluations: Count = 6
     eval_episodes: Count = 16
     checkpoint_seconds: Positive | None = None
 
     def __post_init__(self) -> None:
-        check_device(self.device)
+        backend_for(self.device, self.backend)
         if self.steps is not None and self.minutes is not None:
             raise UserError("A budget is either steps or minutes. Give one of them.")
+
+    @property
+    def engine(self) -> Engine:
+        return Engine(self.device, self.backend, self.threads)
 
 
 @dataclass(frozen=True)
@@ -44,16 +61,18 @@ class Plan:
     def from_tables(tables: Tables, source: TaskSource | None = None) -> "Plan":
         algo = tables.get("algo", DEFAULT_ALGORITHM)
         algorithm = find_algorithm(algo)
-        tuned = _checked_tuning(tables["tuned"])
-        layers = [
-            *(tuned.get(name, {}) for name in (*algorithm.families(), algo)),
-            tables["learner"],
-        ]
-        learner = {name: value for layer in layers for name, value in layer.items()}
         train = tables["train"]
         if "steps" not in train:
             train = {"minutes": DEFAULT_MINUTES, **train}
         task, budget = Task.from_tables(tables, source), parse(TrainSettings, train, "train")
+        tuned = dict(tables["tuned"])
+        for_gpu = _checked_tuning(tuned.pop("cuda", {}), "tuned.cuda")
+        tunings = [_checked_tuning(tuned, "tuned")]
+        if budget.device == "cuda":
+            tunings += [GPU_TUNING, for_gpu]
+        names = (*algorithm.families(), algo)
+        layers = [*(each.get(name, {}) for each in tunings for name in names), tables["learner"]]
+        learner = {name: value for layer in layers for name, value in layer.items()}
         settings = parse(algorithm.Settings, learner, "learner")
         if budget.steps is not None:
             learner |= {**settings.for_budget(budget.steps, tables["learner"]), **tables["learner"]}
@@ -71,10 +90,10 @@ class Plan:
         }
 
 
-def _checked_tuning(tuned: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
+def _checked_tuning(tuned: Mapping[str, Any], section: str) -> Mapping[str, Mapping[str, Any]]:
     """A slip in another learner's table is reported now, not on the day that it is used."""
-    for name, table in check(dict[str, dict[str, Any]], tuned, "tuned").items():
+    for name, table in check(dict[str, dict[str, Any]], tuned, section).items():
         if name not in FAMILIES | ALGORITHMS and name not in algorithm_names():
-            raise unknown_name("learner in [tuned]", name, [*FAMILIES, *algorithm_names()])
-        parse((FAMILIES.get(name) or find_algorithm(name)).Settings, table, f"tuned.{name}")
+            raise unknown_name(f"learner in [{section}]", name, [*FAMILIES, *algorithm_names()])
+        parse((FAMILIES.get(name) or find_algorithm(name)).Settings, table, f"{section}.{name}")
     return tuned

@@ -65,7 +65,7 @@ def test_train_resume_eval_export_print_no_stray_notices():
         ("train cheetah-2x3 --learner.gamma high", "Bad value 'high' for learner.gamma"),
         ("train cheetah-2x3 --steps 0", "Bad value 0 for train.steps"),
         ("train cheetah-2x3 --steps 1 --minutes 1", "either steps or minutes"),
-        ("train cheetah-2x3 --device cuda", "Use the device cpu"),
+        ("train cheetah-2x3 --device gpu", "The choices are: cpu, cuda"),
         ("train cheetah-2x3 --learner.num_envs 100000000000", "GB of memory"),
         ("train cheetah-2x3 --learner.actor_widths [9000000,9000000]", "GB of memory"),
         ("train cheetah-2x3 --out /dev/null/run", "cannot use /dev/null/run"),

@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from games import CueGame, flat_weights, make_learner, trained
+from games import CueGame, collected, flat_weights, make_learner, trained
 from torch import distributions
 
 import marl_robots as mr
@@ -36,7 +36,7 @@ def prepared(algo, shapes=PAIR, shared_reward=True, **settings):
     if algo in ("comix", "covdn"):
         del plain["output_penalty"]
     learner = make_learner(algo, game, **plain | settings)
-    learner.remember(learner.collect(0.0, 100))
+    learner.remember(collected(learner))
     batch = learner.sampler.sample(0.9, 1.0, learner.generator)
     batch = batch._replace(rewards=torch.ones_like(batch.rewards))
     if shapes == PAIR:
@@ -229,7 +229,7 @@ def test_an_inferred_policy_approaches_the_true_one_and_makes_the_others_targets
         miss = learner.act(learner.inferred, batch.now) - learner.act(learner.team, batch.now)
         return float(miss[0, batch.weights.bool()].abs().mean()), batch
 
-    learner.remember(learner.collect(0.0, 100))
+    learner.remember(collected(learner))
     before, _ = gap()
     trained(learner, 8)
     after, batch = gap()
@@ -245,7 +245,7 @@ def test_a_sub_policy_plays_whole_episodes_and_learns_only_from_its_own():
     teams = [learner.team, *learner.team.others]
     for number, team in enumerate(teams):
         always_play(team, *[number / 4] * 2)
-    learner.remember(rollout := learner.collect(0.0, 100))
+    learner.remember(rollout := collected(learner))
     made = rollout.decisions["group_0"]
     assert torch.allclose(made.outputs.tanh(), made.notes / 4, atol=0.01)
     playing = made.notes.view(2, 4, 4, 32)
@@ -304,7 +304,7 @@ def test_exploration_noise_is_standard_normal_with_the_correlation_asked_for(cor
 
 
 def test_a_clipped_action_has_the_probability_of_the_tail():
-    found = censored_log_density(torch.tensor([[1.0], [-1.0]]), torch.tensor(0.5), 0.5).exp()
+    found = censored_log_density(torch.tensor([[1.0], [-1.0]]), *[torch.tensor(0.5)] * 2).exp()
     assert found.tolist() == pytest.approx([0.158655, 0.001350], abs=1e-5)
 
 
@@ -343,7 +343,7 @@ def test_one_agents_reward_never_moves_anothers_action():
 def advantages_in(game, iterations, **settings):
     learner = make_learner("coma", game, precision="float32", learning_rate=0.01, **settings)
     learner.update_actors = lambda *given: None
-    rollout = trained(learner, iterations).collect(0.0, 100)
+    rollout = collected(trained(learner, iterations))
     features = [learner.critic.features(x, torch.float32) for x in learner.critic_inputs(rollout)]
     return learner.estimate(rollout, *features)[0], rollout
 

@@ -1,6 +1,15 @@
 import pytest
 import torch
-from games import ON_POLICY, CueGame, cue_return, flat_weights, make_learner, spoil_world_3, trained
+from games import (
+    ON_POLICY,
+    CueGame,
+    collected,
+    cue_return,
+    flat_weights,
+    make_learner,
+    spoil_world_3,
+    trained,
+)
 
 import marl_robots as mr
 from marl_robots.learning.on_policy import Experience
@@ -40,7 +49,7 @@ def test_replaying_a_rollout_gives_ratios_of_one(memory):
     learner.iterate(0.0, 100)
     for weight in learner.team.parameters():
         weight.data.normal_(std=0.3)
-    rollout = learner.collector.collect(learner.decide, 16)
+    rollout = collected(learner, 16)
     for name, actor in learner.team.actors.items():
         made = rollout.decisions[name]
         experience = Experience(made, learner.log_densities(name, made), None)
@@ -51,13 +60,13 @@ def test_replaying_a_rollout_gives_ratios_of_one(memory):
 
 def test_memory_is_cleared_for_a_new_episode():
     learner = make_learner("mappo", CueGame(2, delay=2), history=2, gru_size=4)
-    memory = learner.collector.collect(learner.decide, 6).decisions["group_0"].memory
+    memory = collected(learner, 6).decisions["group_0"].memory
     assert memory.unflatten(1, (6, 2)).any(dim=(0, 2, 3)).tolist() == [False, True, True] * 2
 
 
 def test_a_perfect_critic_far_from_zero_gives_no_advantage():
     learner = make_learner("mappo", CueGame(4, delay=50), gamma=0.99)
-    rollout, critic = learner.collector.collect(learner.decide, 8), learner.critic
+    rollout, critic = collected(learner, 8), learner.critic
     rollout.rewards.fill_(10.0)
     critic.returns.update(torch.tensor([[[900.0], [1100.0]]]))
     critic.networks[0].head.weight.data.zero_()
@@ -86,7 +95,7 @@ def test_happo_weights_each_agent_by_the_finished_ratios_of_those_before_it():
         return policy_loss(actor, experience, batch)
 
     learner.policy_loss = spy
-    rollout = learner.collector.collect(learner.decide, 16)
+    rollout = collected(learner, 16)
     initial = {turn.actor: flat_weights(turn.actor) for turn in learner.turns.all}
     experience = {
         name: Experience(
@@ -142,9 +151,9 @@ def test_the_warm_up_lengthens_episodes_and_the_horizon_up_to_the_tasks_own():
     learner = make_learner("mappo", mr.make("cheetah-2x3", 8, max_episode_steps=16), **warmup)
     seen, collect = [], learner.collector.collect
 
-    def spy(decide, length, horizon):
-        rollout = collect(decide, length, horizon)
-        seen.append((horizon, round(learner.gamma, 6), int(rollout.ended.sum())))
+    def spy(decide, length):
+        rollout, horizon = collect(decide, length), int(learner.collector._horizon)
+        seen.append((horizon, round(float(learner.gamma), 6), int(rollout.ended.sum())))
         assert not rollout.terminated.any()
         return rollout
 
@@ -156,4 +165,4 @@ def test_the_warm_up_lengthens_episodes_and_the_horizon_up_to_the_tasks_own():
 
 def test_worlds_do_not_all_end_together():
     learner = make_learner("mappo", mr.make("cheetah-2x3", 64, max_episode_steps=8))
-    assert learner.collector.collect(learner.decide, 16, horizon=8).ended.sum(dim=1).max() < 32
+    assert collected(learner, 16, horizon=8).ended.sum(dim=1).max() < 32

@@ -2,8 +2,9 @@
 
 import pytest
 import torch
-from games import CueGame, make_learner, team_spec
+from games import CueGame, collected, make_learner, team_spec
 
+from marl_robots.core.recording import Recorder
 from marl_robots.core.step import Observation, Step, flatten_actions
 from marl_robots.learning.batches import join, ownership, split
 
@@ -13,7 +14,7 @@ GAMMA = 0.9
 class Diary:
     """Episodes end at random in each of the three ways. Each observation is a new number."""
 
-    term_names, max_steps = (), None
+    term_names, max_steps, recorder = (), None, Recorder()
 
     def __init__(self, worlds, seed=0):
         self.spec, self.num_envs = team_spec([(1, 1), (2, 2), (1, 1)], 1, False), worlds
@@ -54,7 +55,7 @@ class Diary:
 def filled(env, rollouts, algo="maddpg", **settings):
     learner = make_learner(algo, env, precision="float32", **{"rollout_length": 5, **settings})
     for _ in range(rollouts):
-        learner.replay.add(learner.collect(0.0, 100))
+        learner.replay.add(collected(learner))
     return learner
 
 
@@ -100,7 +101,7 @@ def test_an_episode_lost_on_resume_is_not_joined_to_the_next():
     diary = Diary(8)
     learner = filled(diary, 1, n_step=3, history=2, batch_size=900)
     learner.load_state_dict(learner.state_dict())
-    learner.replay.add(learner.collect(0.0, 100))
+    learner.replay.add(collected(learner))
     batch = learner.sampler.sample(GAMMA, 2.0, learner.generator)
     assert check(diary, batch, 3, 2) == set(diary.steps)
 
@@ -121,7 +122,7 @@ def test_a_replayed_gru_gives_the_outputs_that_it_gave_in_play(n_step):
         weight.data.normal_()
     actor = learner.team.actors["group_0"]
     for _ in range(12):
-        learner.replay.add(rollout := learner.collect(0.0, 100))
+        learner.replay.add(rollout := collected(learner))
         made, last = rollout.decisions["group_0"], rollout.last_observation
         after = actor.think(last["group_0"].transpose(0, 1), made.next_memory)[1]
         for seen, outputs in ((last, after), (rollout.observation, made.outputs)):

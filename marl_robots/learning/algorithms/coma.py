@@ -6,6 +6,7 @@ The actors then take PPO's clipped steps.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -24,9 +25,13 @@ class ComaSettings(PpoSettings):
     return_share: Fraction = 1.0
 
 
-class Coma(Mappo):
+class Coma(Mappo, recordable=True):
     Settings = ComaSettings
     settings: ComaSettings
+
+    @cached_property
+    def own(self) -> Tensor:
+        return ownership(self.env.spec)
 
     def build_critic(self) -> Critic:
         return CentralCritic(self.team, self.settings.critic_widths, len(self.env.spec.commands))
@@ -57,7 +62,7 @@ class Coma(Mappo):
 
     def counterfactual(self, rollout: Rollout) -> Tensor:
         """Q_i(s, u, a_-i) for one fresh u of every agent, in one pass: shape (agent, row)."""
-        own, decisions = ownership(self.env.spec), rollout.decisions
+        own, decisions = self.own, rollout.decisions
         taken = join([made.actions for made in decisions.values()])
         drawn = join([self.sample(name, made.outputs) for name, made in decisions.items()])
         inputs = self._with_actions(rollout.observation.state, drawn.where(own, taken))

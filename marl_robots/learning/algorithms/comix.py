@@ -43,7 +43,7 @@ class Utilities(ActionCritic):
         return torch.cat([actor.utility(outputs, own) for actor, outputs, own in groups])
 
 
-class Comix(OffPolicyLearner):
+class Comix(OffPolicyLearner, recordable=True):
     Settings: ClassVar[type[ComixSettings]] = ComixSettings
     actor_kind = SearchActor
     settings: ComixSettings
@@ -62,5 +62,5 @@ class Comix(OffPolicyLearner):
         return super().estimate_bytes(spec, row_width) + search
 
 
-class Covdn(Comix):
+class Covdn(Comix, recordable=True):
     Settings = CovdnSettings

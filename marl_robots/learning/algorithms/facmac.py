@@ -16,7 +16,7 @@ class FacmacSettings(MixerSettings, ActorCriticSettings):
     pass
 
 
-class Facmac(ActorCritic):
+class Facmac(ActorCritic, recordable=True):
     Settings = FacmacSettings
     settings: FacmacSettings
 

@@ -9,7 +9,7 @@ from marl_robots.core.step import VecEnv
 from marl_robots.learning.algorithms.masac import Masac, MasacSettings
 from marl_robots.learning.batches import Batch
 from marl_robots.learning.losses import weighted_mean
-from marl_robots.learning.turns import Turns, refuse_shared_weights
+from marl_robots.learning.turns import Turn, Turns, refuse_shared_weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,12 +18,12 @@ class HasacSettings(MasacSettings):
         refuse_shared_weights(self, "hasac", instead="masac")
 
 
-class Hasac(Masac):
+class Hasac(Masac, recordable=True):
     Settings = HasacSettings
 
     def __init__(self, env: VecEnv, settings: HasacSettings, generator: torch.Generator) -> None:
         super().__init__(env, settings, generator)
-        self.turns = Turns(self.team, self.optimiser_for)
+        self.turns = Turns(self.team, self.optimiser_for, generator.initial_seed())
 
     def update_actors(self, batch: Batch) -> None:
         spec, views = self.env.spec, dict(zip(self.team.actors, batch.now.groups, strict=True))
@@ -32,7 +32,8 @@ class Hasac(Masac):
         temperatures = self.figures["temperature"] = self.temperatures.logs.exp()
         self.temperatures.follow(log_densities, batch.weights)
 
-        for number, group, index, actor, optimiser in self.turns.shuffled(self.generator):
+        def update(turn: Turn) -> None:
+            number, group, index, actor, optimiser = turn
             seen = views[group.name].of_agent(index)
             own = spec.agent_outputs[group.agents[index].name]
             outputs = seen.outputs_of(actor)
@@ -44,5 +45,7 @@ class Hasac(Masac):
             with torch.no_grad():
                 joint[..., own] = self.draw(actor, seen.outputs_of(actor))[0]
 
+        self.turns.take(update)
+
     def parts(self) -> dict[str, Any]:
-        return super().parts() | self.turns.parts()
+        return super().parts() | {"turns": self.turns}

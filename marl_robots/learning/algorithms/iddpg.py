@@ -30,7 +30,7 @@ class IddpgSettings(ActorCriticSettings):
     importance_weights: bool = False
 
 
-class Iddpg(ActorCritic):
+class Iddpg(ActorCritic, recordable=True):
     Settings = IddpgSettings
     settings: IddpgSettings
     note_size = FINGERPRINT + 1
@@ -42,7 +42,7 @@ class Iddpg(ActorCritic):
     def decide(self, group: str, readings: Tensor, memory: Tensor, started: Tensor) -> Decisions:
         made = super().decide(group, readings, memory, started)
         density = censored_log_density(made.actions, made.outputs.tanh(), self.noise)
-        fingerprint = [torch.full_like(density, each) for each in (self.progress, self.noise)]
+        fingerprint = [each.expand_as(density) for each in (self.progress, self.noise)]
         return made._replace(notes=torch.stack([*fingerprint, density], dim=-1))
 
     def update_critics(self, batch: Batch) -> None:

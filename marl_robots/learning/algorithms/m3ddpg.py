@@ -16,7 +16,7 @@ class M3ddpgSettings(MaddpgSettings):
     adversary_step: NonNegative = 0.02
 
 
-class M3ddpg(Maddpg):
+class M3ddpg(Maddpg, recordable=True):
     Settings = M3ddpgSettings
     settings: M3ddpgSettings
 

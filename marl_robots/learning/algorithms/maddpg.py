@@ -30,7 +30,7 @@ class MaddpgSettings(ActorCriticSettings):
     ensemble_size: Annotated[Count, Field(le=64)] = 1
 
 
-class Maddpg(ActorCritic):
+class Maddpg(ActorCritic, recordable=True):
     Settings = MaddpgSettings
     settings: MaddpgSettings
 

@@ -10,7 +10,7 @@ from marl_robots.learning.critics import CentralCritic, Critic
 from marl_robots.learning.on_policy import Experience, OnPolicyLearner, PpoSettings
 
 
-class Mappo(OnPolicyLearner):
+class Mappo(OnPolicyLearner, recordable=True):
     def __init__(self, env: VecEnv, settings: PpoSettings, generator: torch.Generator) -> None:
         super().__init__(env, settings, generator)
         self.optimiser = self.optimiser_for(self.team)

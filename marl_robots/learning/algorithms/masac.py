@@ -64,7 +64,7 @@ class Temperatures(nn.Module):
         self.logs.clamp_(*LOG_TEMPERATURE_RANGE)
 
 
-class Masac(ActorCritic):
+class Masac(ActorCritic, recordable=True):
     Settings = MasacSettings
     actor_kind = SoftActor
     settings: MasacSettings

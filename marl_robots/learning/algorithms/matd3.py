@@ -16,7 +16,7 @@ class Matd3Settings(MaddpgSettings):
     target_noise_clip: NonNegative = 0.5
 
 
-class Matd3(Maddpg):
+class Matd3(Maddpg, recordable=True):
     Settings = Matd3Settings
     settings: Matd3Settings
 

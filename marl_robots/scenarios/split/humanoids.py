@@ -94,7 +94,8 @@ class Humanoid(HumanoidBody, UprightRunner):
         return (*super().fields(), "xipos")
 
     def position(self, sim: Physics) -> Tensor:
-        return sim.derived["xipos"][..., 0] @ self.mass_shares
+        places = sim.derived["xipos"][..., 0]
+        return places @ self.mass_shares.to(places.dtype)
 
     def healthy(self, sim: Physics) -> Tensor:
         return within(sim.qpos.select(1, 2), self.healthy_z_range)

@@ -56,7 +56,11 @@ class CoupledHalfCheetah(HalfCheetah):
         columns = [stored.index(self.compiled.joint(name).dofadr[0]) for name in self.SLIDERS]
         jacobian = [Channel(f"tendon.jacobian.{name}") for name in self.SLIDERS]
         return {
-            "ten_J": Sensor(jacobian, lambda sim: sim.derived["ten_J"][:, columns], ("ten_J",)),
+            "ten_J": Sensor(
+                jacobian,
+                lambda sim: torch.stack([sim.derived["ten_J"][:, i] for i in columns], dim=1),
+                ("ten_J",),
+            ),
             "ten_length": readings.whole_field([Channel("tendon.length", "m")], "ten_length"),
             "ten_velocity": readings.whole_field([Channel("tendon.vel", "m/s")], "ten_velocity"),
         }
