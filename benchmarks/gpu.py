@@ -109,7 +109,7 @@ def steps_never_wait():
 
 
 def overflow_is_handled():
-    with mock.patch("marl_robots.physics.warp.probe_capacity", lambda *_: Capacity(32, 48)):
+    with mock.patch("marl_robots.physics.warp.probe_capacity", return_value=Capacity(32, 48)):
         env = make(HEADLINE, 64)
     physics = env.simulation.physics
     before = physics.capacity
