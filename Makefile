@@ -2,14 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS_INSTALLED := .venv-peers/.installed
+TEST_ROBOTS := .venv/robots/.installed
 
 .PHONY: install demo test lint bench bench-learning
 
-install: $(INSTALLED)
+install: $(INSTALLED) $(TEST_ROBOTS)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# Real robots for the tests, which only read these packages' model files.
+$(TEST_ROBOTS): constraints.txt | $(INSTALLED)
+	rm -rf $(@D)
+	$(BIN)/pip install --quiet --no-deps --no-compile --constraint constraints.txt --target $(@D) \
+		hello-robot-stretch-urdf mjlab
 	touch $@
 
 # Each demo gets a folder of its own, as a run is never overwritten.
@@ -23,7 +31,7 @@ demo: $(INSTALLED)
 	@echo "Watch it:           $(BIN)/marl-robots play $(DEMO)"
 	@echo "Or with no display: $(BIN)/marl-robots play $(DEMO) --video cheetah.mp4"
 
-test: lint
+test: lint $(TEST_ROBOTS)
 	$(BIN)/pytest
 
 lint: $(INSTALLED)

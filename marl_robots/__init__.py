@@ -7,11 +7,13 @@ if TYPE_CHECKING:
     from marl_robots.api import evaluate, export_team, make, parallel_env, play, resume, train
     from marl_robots.core.errors import UserError
     from marl_robots.learning.algorithms import register_algorithm
+    from marl_robots.robots.report import check_robot
     from marl_robots.teams import load_team
 
 __version__ = "0.1.0"
 __all__ = [
     "UserError",
+    "check_robot",
     "evaluate",
     "export_team",
     "load_team",
@@ -24,6 +26,7 @@ __all__ = [
 ]
 _HOMES = {
     "UserError": "core.errors",
+    "check_robot": "robots.report",
     "load_team": "teams",
     "register_algorithm": "learning.algorithms",
 }

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from tyro.conf import Positional, arg
+from tyro.conf import Positional, UseAppendAction, arg
 
 import marl_robots as mr
 from marl_robots.cli.describe import info_lines, list_lines
@@ -205,4 +205,36 @@ class Export(Command):
         print("Exported and verified:", *mr.export_team(**self.options), sep="\n  ")
 
 
-COMMANDS = {kind.__name__.lower(): kind for kind in (List, Info, Train, Resume, Eval, Play, Export)}
+@dataclass(frozen=True)
+class CheckRobot(Command):
+    """Report on a robot's model. Options like --robot.keyframe stand change its other settings."""
+
+    model: Annotated[Positional[str], arg(metavar="FILE", help="A URDF, xacro, MJCF or .mjz file.")]
+    base: Literal["auto", "fixed", "floating"] = "auto"
+    """Whether the robot is bolted down."""
+    drive: Literal["model", "torque", "position", "velocity", "twist"] = "model"
+    """The file's own actuators, or new ones."""
+    package: Annotated[UseAppendAction[tuple[str, ...]], optional("NAME=FOLDER")] = ()
+    """Where a ROS package is. Repeat it for each."""
+    repair_inertia: bool = False
+    """Repair impossible inertias, rather than refuse them."""
+    json: bool = False
+    """Print one JSON object."""
+    picture: Annotated[Path | None, optional("FILE.png")] = None
+    """Draw the robot, and its collision shapes. This needs no display."""
+
+    SECTIONS = ("robot",)
+
+    def execute(self, overrides: Overrides, began: float) -> None:
+        from marl_robots.cli.check_robot import package_folders, print_check
+
+        table = self.options
+        as_json, picture = table.pop("json"), table.pop("picture")
+        table["packages"] = package_folders(table.pop("package"))
+        print_check(table | overrides.get("robot", {}), as_json, picture)
+
+
+COMMANDS: dict[str, type[Command]] = {
+    **{kind.__name__.lower(): kind for kind in (List, Info, Train, Resume, Eval, Play, Export)},
+    "check-robot": CheckRobot,
+}

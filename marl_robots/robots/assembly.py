@@ -17,6 +17,11 @@ from marl_robots.robots.options import settle_options, settle_timestep
 from marl_robots.robots.posed import Array, turned, yaw_quat
 from marl_robots.robots.robot import Robot
 
+SCENE_WIDE = (
+    *("option", "visual", "memory", "njmax", "nconmax", "nstack", "nuserdata"),
+    *(name for name in dir(mujoco.MjSpec) if name.startswith("nuser_")),
+)
+
 
 class Placement(NamedTuple):
     name: str
@@ -52,7 +57,8 @@ def assemble(
     settle_options(scene.option, options, notes)
     frame_skip = settle_timestep(scene.option, options, period, timestep, notes)
     # Robots of one kind share the meshes of the first, as those dwarf all else in a model.
-    specs, first_of, bare = [], {}, {}
+    bare: dict[Robot, mujoco.MjSpec] = {}
+    specs, first_of = [], {}
     for name, robot, _, _ in placements:
         if robot in first_of:
             specs.append(bare[robot].copy())
@@ -78,9 +84,12 @@ def _without_meshes(spec: mujoco.MjSpec) -> mujoco.MjSpec:
 def _attach(scene: mujoco.MjSpec, spec: mujoco.MjSpec, placement: Placement, owner: str) -> None:
     """`owner` is the robot whose meshes this one uses."""
     shared = [(shape, shape.meshname) for shape in (*spec.geoms, *spec.sites) if shape.meshname]
+    # Conflicts are settled and in the notes already, so MuJoCo is left none to warn of.
+    for name in SCENE_WIDE:
+        setattr(spec, name, getattr(scene, name))
     frame = scene.worldbody.add_frame(pos=placement.position, quat=yaw_quat(placement.yaw))
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*conflict.*")  # These are settled, and in the notes.
+        warnings.filterwarnings("ignore", "Attaching a child without asset dict")
         scene.attach(spec, prefix=f"{placement.name}/", frame=frame)
     for shape, mesh_name in shared:
         shape.meshname = f"{owner}/{mesh_name}"

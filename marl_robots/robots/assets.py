@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from marl_robots.robots.notes import Notes
 
 MAX_ASSET_BYTES = 2**30
 MAX_STL_FACES = 200_000  # MuJoCo's own limit.
+DAE_MATERIALS = re.compile(rb"<bind_material>.*?</bind_material>", re.DOTALL)
 STL_HEADER, STL_FACE = 84, 50  # bytes
 
 
@@ -41,7 +43,7 @@ def embed_assets(
         if name
     ]
     _refuse_missing(list(dict.fromkeys(missing)))
-    paths = dict.fromkeys(entry[-1] for entry in (*files, *faces))
+    paths = dict.fromkeys([path for _, path in files] + [path for _, _, path in faces])
     check_asset_size(sum(path.stat().st_size for path in paths))
 
     meshes = {path for each, path in files if isinstance(each, mujoco.MjsMesh)}
@@ -96,8 +98,10 @@ def _convert(path: Path) -> tuple[bytes, str]:
     import trimesh  # Slow to import, and most models do without it.
 
     try:
-        suffix = path.suffix.lower()[1:]
-        scene: Any = trimesh.load_scene(io.BytesIO(path.read_bytes()), suffix, process=False)
+        content, suffix = path.read_bytes(), path.suffix.lower()[1:]
+        if suffix == "dae":  # A broken material would take its geometry with it.
+            content = DAE_MATERIALS.sub(b"", content)
+        scene: Any = trimesh.load_scene(io.BytesIO(content), suffix, process=False)
         if suffix == "dae" and scene.units:
             scene = scene.convert_units("meters")
         parts = [part for part in scene.dump() if isinstance(part, trimesh.Trimesh)]

@@ -32,11 +32,12 @@ class Drive(NamedTuple):
     odometry: Array | None = None
 
 
-def add_drive(spec: mujoco.MjSpec, body: Body, settings: RobotSettings, notes: Notes) -> Drive:
+def add_drive(
+    spec: mujoco.MjSpec, body: Body, limits: Limits, settings: RobotSettings, notes: Notes
+) -> Drive:
     """`spec` is a copy of the body's, and is changed."""
     home = body.home
     _check(settings, body)
-    limits = Limits(home, settings)
     wheels = rolling.rolling_wheels(home) if body.floating else {}
     casters = rolling.caster_joints(home, wheels) if body.floating else set()
     powered = [wheel for wheel in wheels.values() if wheel.joint not in casters]
@@ -81,8 +82,9 @@ def _check(settings: RobotSettings, body: Body) -> None:
         for name in value if isinstance(value, list | dict) else ():
             if name not in joints:
                 raise unknown_name(f"joint in {setting}", name, joints)
+    makes_actuators = settings.drive != "model" or not model.nactuator
     for name in settings.joints or ():
-        if joints[name] in couplings(model) and settings.drive != "model":
+        if makes_actuators and joints[name] in couplings(model):
             raise UserError(f"{name} follows another joint. List that one in joints instead.")
     if settings.drive == "twist" and not body.floating:
         raise UserError('A twist cannot drive a fixed base. Set base = "floating".')

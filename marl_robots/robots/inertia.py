@@ -2,24 +2,24 @@
 
 import mujoco
 import numpy as np
-from numpy.typing import ArrayLike
 
 from marl_robots.core.errors import UserError
 from marl_robots.robots.notes import Notes
+from marl_robots.robots.posed import Array
 
 ROUNDING_SHARE, ROUNDING_MOMENT = 0.01, 1e-6  # of the largest moment; kg m^2
 
 
-def set_tensor(body: mujoco.MjsBody, tensor: ArrayLike) -> None:
+def set_tensor(body: mujoco.MjsBody, tensor: Array) -> None:
     """Give `body` the principal moments and axes of a 3 x 3 tensor in its own frame."""
-    moments, axes = np.linalg.eigh(np.asarray(tensor, float))
+    moments, axes = np.linalg.eigh(tensor)
     axes[:, 0] *= np.linalg.det(axes)
     body.fullinertia[0], body.inertia = np.nan, moments
     mujoco.mju_mat2Quat(body.iquat, axes.ravel())
 
 
-def symmetric(xx: float, yy: float, zz: float, xy: float, xz: float, yz: float) -> ArrayLike:
-    return [[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]]
+def symmetric(xx: float, yy: float, zz: float, xy: float, xz: float, yz: float) -> Array:
+    return np.array([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]])
 
 
 def check_inertias(spec: mujoco.MjSpec, repair: bool, notes: Notes) -> None:

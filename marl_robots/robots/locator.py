@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from marl_robots.core.errors import UserError
 
-IN_PACKAGE = re.compile(r"(?:package://|model://|\$\(find\s+)([^/)\s]+)\s*\)?/*(.*)")
+IN_PACKAGE = re.compile(r"(?:package:/+|model://|\$\(find\s+)([^/)\s]+)\s*\)?/*(.*)")
 PACKAGE_NAME = re.compile(rb"<name>\s*(\S+?)\s*</name>")
 PACKAGE_REMEDY = (
     'give its folder: packages = {NAME = "FOLDER"} in a task file, or --package NAME=FOLDER'

@@ -40,6 +40,7 @@ def prepare(settings: RobotSettings, notes: Notes) -> Body:
     positions, home_ctrl = _read_keyframe(model, settings.keyframe)
     for key in spec.keys:
         spec.delete(key)
+    spec.nkey = 0
     remove_furniture(spec, notes)
     floating = _choose_base(source, Posed(model, model.qpos0), settings, notes)
     _set_base(spec, floating, notes)
@@ -125,7 +126,7 @@ def _set_base(spec: mujoco.MjSpec, floating: bool, notes: Notes) -> None:
         free = [base.add_freejoint(name=name)]
         notes.add("added", f"The free joint {name}, on {base.name}.")
     for joint in free:
-        joint.align = False
+        joint.align = mujoco.mjtAlignFree.mjALIGNFREE_AUTO
         if not floating:
             notes.add("dropped", f"The free joint {joint.name}, as the base is fixed.")
             spec.delete(joint)

@@ -1,6 +1,7 @@
 """A robot that is ready to be put into a scene."""
 
 import dataclasses
+import zipfile
 from pathlib import Path
 
 import mujoco
@@ -9,7 +10,7 @@ import numpy as np
 from marl_robots.core.files import replacing
 from marl_robots.physics.models import compile_scene
 from marl_robots.robots.drives import add_drive
-from marl_robots.robots.limits import control_kind
+from marl_robots.robots.limits import Limits, control_kind
 from marl_robots.robots.notes import Notes
 from marl_robots.robots.posed import Array, Posed, circle
 from marl_robots.robots.preparation import prepare
@@ -22,11 +23,14 @@ class Robot:
         self.settings = settings
         self._body = prepare(settings, notes)
         self._driven = self._body.spec.copy()
-        drive = add_drive(self._driven, self._body, settings, notes)
+        self.limits = Limits(self._body.home, settings)
+        """Those that the file or the settings state."""
+        drive = add_drive(self._driven, self._body, self.limits, settings, notes)
         self._servos = drive.servos
         option, kinds = self._driven.option, mujoco.mjtIntegrator
         if option.integrator == kinds.mjINT_EULER:
             option.integrator = kinds.mjINT_IMPLICITFAST
+            notes.add("assumed", "The integrator is implicitfast, which is more stable than Euler.")
         self.compiled = compile_scene(self.spec())
         self.base_body: str = self.compiled.body(1).name
         self.floating = self._body.floating
@@ -75,8 +79,12 @@ class Robot:
         spec.add_key(name="home", qpos=self.home, ctrl=ctrl)
         spec.compiler.savecompiled = False  # Every number is then written exactly.
         compile_scene(spec)
-        with replacing(path) as file:
-            spec.to_zip(file)
+        with (
+            replacing(path) as file,
+            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        ):
+            for name, content in {"model.xml": spec.to_xml(), **spec.assets}.items():
+                archive.writestr(name, content)
         return dataclasses.replace(
             self.settings,
             model=str(path),

@@ -19,6 +19,8 @@ from marl_robots.robots.notes import Notes
 USED_TAGS = ("link", "joint", "material", "mujoco")
 TENSOR = ("ixx", "iyy", "izz", "ixy", "ixz", "iyz")
 TOKEN_MASS, TOKEN_RADIUS = 1e-3, 0.02  # kg; m, of gyration
+NO_INERTIA = 1e-12  # kg m^2
+VECTORS = {"origin": ("xyz", "rpy"), "axis": ("xyz",), "box": ("size",), "mesh": ("scale",)}
 COLLISION_GROUP = 3  # Hidden by default in MuJoCo's viewer.
 RIGID_SOLREF, RIGID_SOLIMP = (0.005, 1.0), (0.99, 0.999, 0.001, 0.5, 2.0)
 
@@ -27,6 +29,7 @@ def urdf_spec(robot: Element, locator: Locator, notes: Notes) -> mujoco.MjSpec:
     """`robot` is changed on the way."""
     _drop_other_tags(robot, notes)
     _check_tree(robot)
+    _check_numbers(robot)
     _normalise_joints(robot, notes)
     aliases = _alias_meshes(robot)
     inertials = {}
@@ -70,6 +73,17 @@ def _numbers(element: Element, attribute: str, owner: str, default: str = "0") -
     return numbers
 
 
+def _check_numbers(robot: Element) -> None:
+    """MuJoCo would name neither the link nor the value."""
+    for part in robot:
+        owner = f"The {part.tag} {part.get('name')}"
+        for element in part.iter():
+            for attribute in VECTORS.get(element.tag, ()):
+                _numbers(element, attribute, owner, "0 0 0")
+            for attribute in ("radius", "length", "damping", "friction"):
+                _numbers(element, attribute, owner)
+
+
 def _drop_other_tags(robot: Element, notes: Notes) -> None:
     others = Counter(child.tag for child in robot if child.tag not in USED_TAGS)
     robot[:] = [child for child in robot if child.tag in USED_TAGS]
@@ -111,6 +125,13 @@ def _check_tree(robot: Element) -> None:
 
 def _normalise_joints(robot: Element, notes: Notes) -> None:
     locked = []
+    # An exporter leaves all limits at 0 if they were never filled in.
+    has_ranges = any(
+        _numbers(limit, side, f"The joint {joint.get('name')}") != [0]
+        for joint in robot.findall("joint")
+        for limit in joint.findall("limit")
+        for side in ("lower", "upper")
+    )
     children = {_child(joint, "child").get("link") for joint in robot.findall("joint")}
     for joint in robot.findall("joint"):
         name, kind, limit = joint.attrib["name"], joint.get("type"), joint.find("limit")
@@ -127,14 +148,15 @@ def _normalise_joints(robot: Element, notes: Notes) -> None:
         )
         bounded = kind in ("revolute", "prismatic") and bool({"lower", "upper"} & set(limit.attrib))
         if bounded and lower == upper == 0 and joint.find("mimic") is None:
-            joint.set("type", "fixed")
+            joint.attrib.update({"type": "fixed"} if has_ranges else {})
             locked.append(name)
         limit.attrib = {"velocity": limit.get("velocity", "0")}
         if bounded and lower <= upper and (lower or upper):
             limit.attrib.update(lower=repr(lower), upper=repr(max(upper, lower + 1e-6)))
         if 0 < effort < math.inf:
             limit.set("effort", repr(effort))
-    notes.add_for(locked, "repaired", "Fixed {}, whose limits are both 0. Give a range to free it.")
+    outcome = "fixed" if has_ranges else "unlimited"
+    notes.add_for(locked, "repaired", f"The joints {{}} are {outcome}, as both limits are 0.")
 
 
 def _alias_meshes(robot: Element) -> dict[str, str]:
@@ -193,9 +215,10 @@ def _fill_in_masses(spec: mujoco.MjSpec, notes: Notes) -> None:
         if heaviest.mass == 0:
             heaviest.explicitinertial, heaviest.mass, heaviest.ipos = True, TOKEN_MASS, (0, 0, 0)
             tokens.append(head)
-        if not heaviest.inertia.any():
+        if abs(heaviest.inertia).max() < NO_INERTIA:
             heaviest.inertia = [heaviest.mass * TOKEN_RADIUS**2] * 3
             points += [] if head in tokens else [heaviest.name]
+        heaviest.inertia[abs(heaviest.inertia) < NO_INERTIA] = NO_INERTIA  # an ideal thin rod
     notes.add_for(estimated, "assumed", "The massless links {} are as dense as water.")
     notes.add_for(tokens, "repaired", "Gave 1 g to the massless links {}.")
     notes.add_for(points, "repaired", "Gave the point masses {} the inertia of a 3 cm ball.")

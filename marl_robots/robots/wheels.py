@@ -16,6 +16,7 @@ ALIGNED = 0.95  # a cosine
 # The smallest radius over the largest. Some files give a wheel's bounding box, at 0.71.
 ROUND, WHEEL_LIKE = 0.9, 0.65
 WHEEL_CLEARANCE, SKID_CLEARANCE = 0.3, 0.15  # above the floor, in wheel radii
+ROUGH = (Geom.mjGEOM_MESH, Geom.mjGEOM_BOX, Geom.mjGEOM_CYLINDER)
 NAME_THE_WHEELS = "Name the joints in left_wheels and right_wheels."
 
 
@@ -123,12 +124,12 @@ def _named(home: Posed, joint: str) -> Wheel:
 
 
 def smooth_wheels(spec: mujoco.MjSpec, home: Posed, wheels: list[Wheel], notes: Notes) -> None:
-    """Facets make a wheel hop, so an ellipsoid of its size collides in its place."""
+    """Facets make a wheel hop and a cylinder's rims scrub in turns, but an ellipsoid rolls."""
     geoms, smoothed = spec.geoms, []
     for wheel in wheels:
         number = home.body_of(wheel.joint)
         parts = home.geoms_welded_to(number)
-        if not any(geoms[part].type in (Geom.mjGEOM_MESH, Geom.mjGEOM_BOX) for part in parts):
+        if not any(geoms[part].type in ROUGH and geoms[part].priority == 0 for part in parts):
             continue
         tyre = spec.body(home.model.body(number).name).add_geom()
         for name in (
@@ -146,10 +147,13 @@ def smooth_wheels(spec: mujoco.MjSpec, home: Posed, wheels: list[Wheel], notes: 
         tyre.size = (wheel.radius, wheel.radius, wheel.half_width)
         tyre.pos = to_body @ (wheel.centre - home.data.xpos[number])
         mujoco.mju_quatZ2Vec(tyre.quat, to_body @ wheel.axis)
+        # Contact sensors and pairs follow the name.
+        name, geoms[parts[0]].name = geoms[parts[0]].name, ""
+        tyre.name = name
         for part in parts:
             geoms[part].contype = geoms[part].conaffinity = 0
         smoothed.append(wheel.joint)
-    notes.add_for(smoothed, "repaired", "The faceted wheels on {} collide as smooth ellipsoids.")
+    notes.add_for(smoothed, "repaired", "The wheels on {} collide as ellipsoids, to roll true.")
 
 
 def free_skids(spec: mujoco.MjSpec, home: Posed, wheels: list[Wheel], notes: Notes) -> None:
