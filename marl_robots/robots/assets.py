@@ -29,15 +29,16 @@ def embed_assets(
     users += [(texture, texture.compiler.texturedir) for texture in spec.textures]
     missing = []
 
-    def locate(name: str, folder: str) -> Path:
+    def locate(asset: Any, name: str, folder: str) -> Path:
+        folder = locator.folder_for(asset.name, folder)
         reference = aliases.get(name, Path(name).name if spec.strippath else name)
         if (path := locator.file(reference, folder)) is None:
             missing.append(reference)
         return path or Path()
 
-    files = [(each, locate(each.file, folder)) for each, folder in users if each.file]
+    files = [(each, locate(each, each.file, folder)) for each, folder in users if each.file]
     faces = [
-        (texture, side, locate(name, texture.compiler.texturedir))
+        (texture, side, locate(texture, name, texture.compiler.texturedir))
         for texture in spec.textures
         for side, name in enumerate(texture.cubefiles)
         if name

@@ -20,10 +20,19 @@ class Locator:
         self._folder = model.absolute().parent
         self._ancestors = [*self._folder.parents][:-1]
         self._ancestors.insert(0, self._folder)
+        self._attached = {"": Path()}
         self._given = {name: Path(path).expanduser().absolute() for name, path in packages.items()}
         for name, folder in self._given.items():
             if not folder.is_dir():
                 raise UserError(f"The folder {folder} of the package {name} does not exist.")
+
+    def add_attached(self, prefix: str, file: str) -> None:
+        """The assets whose names start with `prefix` come from the model in `file`."""
+        self._attached[prefix] = Path(file).parent
+
+    def folder_for(self, asset: str, subfolder: str) -> str:
+        prefix = max(filter(asset.startswith, self._attached), key=len)
+        return str(self._attached[prefix] / subfolder)
 
     def package(self, name: str) -> Path:
         for folder in self._package_folders(name):

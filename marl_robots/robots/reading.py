@@ -44,7 +44,8 @@ def read_robot(settings: RobotSettings, notes: Notes) -> Source:
     except UserError:
         raise
     except (ValueError, expat.ExpatError, zipfile.BadZipFile) as error:
-        raise UserError(f"Cannot read {path}: {str(error).strip()}. Correct the file.") from None
+        cause = str(error).strip().rstrip(".")
+        raise UserError(f"Cannot read {path}: {cause}. Correct the file.") from None
     _check_links(len(source.spec.bodies) - 1)
     return source
 
@@ -65,6 +66,8 @@ def _read(path: Path, settings: RobotSettings, notes: Notes) -> Source:
         notes.add("added", "Expanded the file's xacro macros.")
     elif STARTS_AS_MJCF.match(content := path.read_bytes()):
         spec = read_scene(path.absolute())
+        if b"<attach" in content:
+            _find_attached(_parse(content), locator)
         embed_assets(spec, locator, {}, notes)
         return Source(spec)
     robot = _parse(content)
@@ -78,6 +81,13 @@ def _read(path: Path, settings: RobotSettings, notes: Notes) -> Source:
     links = [link.get("name") for link in robot.findall("link")]
     _check_links(len(links))
     return Source(urdf_spec(robot, locator, notes), True, "world" in links)
+
+
+def _find_attached(mjcf: Element, locator: Locator) -> None:
+    files = {model.get("name"): model.get("file", "") for model in mjcf.iterfind("asset/model")}
+    for attach in mjcf.iter("attach"):
+        if attach.get("prefix") and attach.get("model") in files:
+            locator.add_attached(attach.attrib["prefix"], files[attach.get("model")])
 
 
 def _parse(content: bytes) -> Element:

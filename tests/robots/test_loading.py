@@ -77,6 +77,20 @@ def test_mjcf_meshes_are_found_and_converted_too():
     assert load(text, "sub/a.MJCF").compiled.body_mass.sum() == pytest.approx(1000 * 0.2**3)
 
 
+def test_attached_models_keep_their_own_meshes():
+    part = """<mujoco><compiler meshdir="assets"/><asset><mesh file="m.stl"/></asset>
+      <worldbody><body name="b"><joint/><geom type="mesh" mesh="m"/></body></worldbody></mujoco>"""
+    for name, side in (("arm", 0.1), ("hand", 0.2)):
+        write(f"{name}/part.xml", part)
+        write(f"{name}/assets/m.stl", cube(side))
+    text = """<mujoco>
+      <asset><model name="a" file="arm/part.xml"/><model name="h" file="hand/part.xml"/></asset>
+      <worldbody><body><attach model="a" body="b" prefix="a_"/>
+      <attach model="h" body="b" prefix="h_"/></body></worldbody></mujoco>"""
+    model = load_robot(load(text, "both.xml").archive(Path("both.mjz"))).compiled
+    assert [side_of(model, "a_b"), side_of(model, "h_b")] == pytest.approx([0.1, 0.2])
+
+
 def test_a_wheeled_urdf_keeps_its_mass_and_links_and_gains_motors():
     robot = load(ROVER)
     assert robot.floating
