@@ -10,11 +10,14 @@ from pydantic import Field
 
 from marl_robots.core.errors import UserError
 from marl_robots.core.settings import Count, Positive, Seed, Whole, check
+from marl_robots.core.step import Policy
 from marl_robots.envs.batched import BatchedEnv
 from marl_robots.envs.simulation import Engine
 from marl_robots.envs.to_pettingzoo import ScenarioParallelEnv
 from marl_robots.evaluation.episodes import Score, score
+from marl_robots.evaluation.policies import RandomPolicy
 from marl_robots.evaluation.reference import reference_worlds
+from marl_robots.scenarios.base import Scenario
 from marl_robots.tasks.files import override
 from marl_robots.tasks.task import Task, TaskSource, task_tables
 from marl_robots.training.launch import resume_run, start_run
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
 
 Table = Mapping[str, Any] | None
 VIDEO_SECONDS = 10.0
+BASELINES = ("scripted", "random")
 
 
 def make(
@@ -99,6 +103,7 @@ def resume(
     minutes: float | None = None,
     device: str | None = None,
     task: TaskSource | None = None,
+    trust: bool = False,
     progress: bool = True,
     began: float | None = None,
 ) -> Run:
@@ -113,7 +118,7 @@ def resume(
             "A run goes on with its own task. Pass task= only for a ParallelEnv factory."
         )
     changes = _given(steps=steps, minutes=minutes, device=device)
-    return resume_run(Run.open(Path(run).expanduser()), changes, task, began, progress)
+    return resume_run(Run.open(Path(run).expanduser()), changes, task, trust, began, progress)
 
 
 def evaluate(
@@ -124,20 +129,20 @@ def evaluate(
     reference: bool = False,
     checkpoint: Checkpoint | None = None,
     task: TaskSource | None = None,
+    trust: bool = False,
     env: Table = None,
     rewards: Table = None,
 ) -> Score:
     """Score a team with deterministic actions, on its own task unless `task` names another.
 
-    With `reference`, the episodes are played in Gymnasium-Robotics' own environment.
+    The team may be `scripted` or `random`, given a `task`. `trust` lets a stored task run its
+    Python files. With `reference`, the episodes are played in Gymnasium-Robotics' own environment.
     """
     if reference and rewards:
         raise UserError("The reference has upstream's rewards. Leave out one of the two options.")
-    loaded, played = _team_and_task(team, checkpoint, task, _given(env=env, rewards=rewards))
+    policy, played = _team_and_task(team, checkpoint, task, _given(env=env, rewards=rewards), trust)
     make_env = functools.partial(reference_worlds, played.scenario) if reference else played.batched
-    return score(
-        loaded.policy, make_env, check(Count, episodes, "episodes"), check(Seed, seed, "seed")
-    )
+    return score(policy, make_env, check(Count, episodes, "episodes"), check(Seed, seed, "seed"))
 
 
 def play(
@@ -149,20 +154,21 @@ def play(
     width: int = 640,
     checkpoint: Checkpoint | None = None,
     task: TaskSource | None = None,
+    trust: bool = False,
     env: Table = None,
     rewards: Table = None,
 ) -> None:
     """Show a team in MuJoCo's viewer, or write an .mp4 or .gif `video`."""
     from marl_robots.evaluation.playback import record, show
 
-    loaded, played = _team_and_task(team, checkpoint, task, _given(env=env, rewards=rewards))
+    policy, played = _team_and_task(team, checkpoint, task, _given(env=env, rewards=rewards), trust)
     seconds = check(Positive | None, seconds, "seconds")
     width = check(Annotated[Whole, Field(ge=128, le=3840)], width, "width")
     world = BatchedEnv(played.scenario, played.rewards, 1, check(Seed, seed, "seed"), Engine())
     if video is None:
-        show(loaded.policy, world, seconds)
+        show(policy, world, seconds)
     else:
-        record(loaded.policy, world, Path(video).expanduser(), seconds or VIDEO_SECONDS, width)
+        record(policy, world, Path(video).expanduser(), seconds or VIDEO_SECONDS, width)
 
 
 def export_team(
@@ -179,13 +185,24 @@ def _team_and_task(
     checkpoint: Checkpoint | None,
     task: TaskSource | None,
     changes: Mapping[str, Any],
-) -> tuple["Team", Task]:
+    trust: bool,
+) -> tuple[Policy, Task]:
     from marl_robots.teams import Team, load_team
 
+    if team in BASELINES:
+        if task is None:
+            raise UserError(f"Say which task the {team} baseline is to play, with --task.")
+        played = Task.load(task, changes)
+        scenario = played.scenario
+        return scenario.script() if team == "scripted" else RandomPolicy(scenario.spec), played
     loaded = team if isinstance(team, Team) else load_team(team, checkpoint)
-    if task is not None:
-        return loaded, Task.load(task, changes)
-    return loaded, Task.from_tables(override(loaded.tables, changes))
+    if task is None:
+        played = Task.from_tables(override(loaded.tables, changes), trust=trust)
+    else:
+        played = Task.load(task, changes)
+    if isinstance(played.source, Scenario):
+        loaded = loaded.resized(played.source.spec)
+    return loaded.policy, played
 
 
 def _given(**values: Any) -> dict[str, Any]:

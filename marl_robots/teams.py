@@ -14,6 +14,7 @@ from marl_robots.core.errors import UserError, unknown_name
 from marl_robots.core.shipped import shipped_controllers
 from marl_robots.core.specs import AgentSpec, TeamSpec
 from marl_robots.core.step import Policy
+from marl_robots.evaluation.policies import Recast
 from marl_robots.learning.actor import ActorTeam
 from marl_robots.learning.algorithms import find_algorithm
 from marl_robots.runtime.bundle import MANIFEST, TASK, Bundle
@@ -27,12 +28,26 @@ TeamSource = str | os.PathLike[str]
 class Team:
     """Plays one world through PettingZoo's dicts, and remembers between calls to `act`."""
 
-    def __init__(self, policy: Policy, tables: Tables) -> None:
+    def __init__(self, policy: Policy, tables: Tables, interchangeable: bool = False) -> None:
+        self.interchangeable = interchangeable
+        """Whether robots of one kind all have one controller, so that their number can change."""
         self.policy = policy
         self.spec = policy.spec
         self.tables = tables
         """The settings that it was trained with."""
         self.reset()
+
+    def resized(self, spec: TeamSpec) -> "Team":
+        """This team on a task with another number of its robots, such as `env.team_spec`."""
+        if spec.agent_names == self.spec.agent_names or not all(a.kind for a in spec.agents):
+            return self
+        if not self.interchangeable:
+            raise UserError(
+                f"The team has {len(self.spec.agents)} robots, each with a controller of its own, "
+                f"but the task has {len(spec.agents)}. To change the number, train with "
+                "learner.share_weights = true and learner.identities = false."
+            )
+        return Team(Recast(self.policy, spec), self.tables, interchangeable=True)
 
     def reset(self) -> None:
         """Forget the last episode."""
@@ -101,8 +116,8 @@ class BundlePolicy:
         return commands, following
 
 
-def load_actors(run: Run, checkpoint: Checkpoint | None) -> tuple[ActorTeam, int]:
-    """The actors and the steps that trained them: by default the best, if any was evaluated."""
+def load_actors(run: Run, checkpoint: Checkpoint | None) -> tuple[ActorTeam, dict[str, Any]]:
+    """The actors and their checkpoint: by default the best, if any was evaluated."""
     if checkpoint not in (None, "best", "latest"):
         raise unknown_name("checkpoint", checkpoint, ("best", "latest"))
     stored = run.load(checkpoint or ("best" if run.checkpoint_path("best").exists() else "latest"))
@@ -113,7 +128,7 @@ def load_actors(run: Run, checkpoint: Checkpoint | None) -> tuple[ActorTeam, int
         )
     with run.mismatch_explained():
         actors.load_state_dict(stored["learner"]["team"])
-    return actors, stored["env_steps"]
+    return actors, stored
 
 
 def load_team(team: TeamSource, checkpoint: Checkpoint | None = None) -> Team:
@@ -126,6 +141,8 @@ def load_team(team: TeamSource, checkpoint: Checkpoint | None = None) -> Team:
     if (path / MANIFEST).exists():
         if checkpoint is not None:
             raise UserError(f"{team} is a bundle, which has no checkpoints. Leave that option out.")
-        return Team(BundlePolicy(Bundle.load(path)), read_task_file(path / TASK))
+        bundle = Bundle.load(path)
+        return Team(BundlePolicy(bundle), read_task_file(path / TASK), bundle.interchangeable)
     run = Run.open(path)
-    return Team(load_actors(run, checkpoint)[0], run.read_settings())
+    actors, _ = load_actors(run, checkpoint)
+    return Team(actors, run.read_settings(), actors.interchangeable)

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 Overrides = Mapping[str, Any]
 TaskName = Annotated[Positional[str], arg(metavar="TASK", help="A shipped name, or a TOML file.")]
 TeamName = Annotated[
-    Positional[str], arg(metavar="TEAM", help="A run folder, a bundle or a shipped controller.")
+    Positional[str],
+    arg(metavar="TEAM", help="A run folder, a bundle, a shipped controller, scripted or random."),
 ]
 RunPath = Annotated[Positional[Path], arg(metavar="RUN", help="A folder that `train` made.")]
 Algo = Annotated[
@@ -41,6 +42,7 @@ OtherTask = Annotated[
     str | None,
     arg(metavar="TASK", help="Play on another task with the same agents.", help_behavior_hint=""),
 ]
+Trust = Annotated[bool, arg(help="Run the Python files that are stored with the team.")]
 
 
 def optional(metavar: str) -> Any:
@@ -119,6 +121,7 @@ class Resume(Command):
     """A new total, with the time already taken."""
     device: Annotated[str | None, optional("cpu|cuda")] = None
     """The default is the run's own, if this machine has it."""
+    trust: Trust = False
 
     def execute(self, overrides: Overrides, began: float) -> None:
         _report(mr.resume(**self.options, began=began))
@@ -126,9 +129,11 @@ class Resume(Command):
 
 def _report(run: "Run") -> None:
     summary = run.summary
+    rate = summary.get("best_success_rate")
+    success = "" if rate is None else f", with {rate:.0%} success"
     print(
         f"Finished: {summary['env_steps']:,} steps in {summary['train_seconds']:.0f} s, "
-        f"best return {summary['best_return']:,.1f}. The run is in {run.path}."
+        f"best return {summary['best_return']:,.1f}{success}. The run is in {run.path}."
     )
     if summary["diverged"]:
         print(f"The simulation blew up {summary['diverged']:,} times; those steps were left out.")
@@ -150,15 +155,18 @@ class Eval(Command):
     """Print one JSON object."""
     checkpoint: WhichCheckpoint = None
     task: OtherTask = None
+    trust: Trust = False
 
     SECTIONS = ("env", "rewards")
 
     def execute(self, overrides: Overrides, began: float) -> None:
         options = self.options
         as_json = options.pop("json")
+        from marl_robots.core.settings import to_table
+
         score = mr.evaluate(**options, **overrides)
         if as_json:
-            print(json.dumps(dataclasses.asdict(score)))
+            print(json.dumps(to_table(score)))
             return
         where = " in Gymnasium-Robotics' own environment" if self.reference else ""
         print(
@@ -166,6 +174,8 @@ class Eval(Command):
             f"{score.episodes} episodes{where}.\nFrom {min(score.returns):,.1f} to "
             f"{max(score.returns):,.1f}; the mean length is {score.length_mean:,.0f} steps."
         )
+        if score.success_rate is not None:
+            print(f"It succeeded in {score.success_rate:.1%} of them.")
         if score.diverged:
             print(f"The simulation blew up in {score.diverged} of them, which cut them short.")
 
@@ -185,6 +195,7 @@ class Play(Command):
     """Decides the episodes' starts."""
     checkpoint: WhichCheckpoint = None
     task: OtherTask = None
+    trust: Trust = False
 
     SECTIONS = ("env",)
 

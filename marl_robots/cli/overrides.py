@@ -7,7 +7,7 @@ from typing import Any
 
 from marl_robots.core.errors import UserError
 
-OPTION = re.compile(r"--(\w+)\.([\w-]+)(?:=(.*))?", re.DOTALL)
+OPTION = re.compile(r"--(\w+)\.([\w.-]+)(?:=(.*))?", re.DOTALL)
 
 
 def split_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, dict[str, Any]]]:
@@ -23,7 +23,12 @@ def split_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, dict
         text = next(remaining, None) if text is None else text
         if text is None or text.startswith("--"):
             raise UserError(f"The option {argument} needs a value after it.")
-        tables.setdefault(section, {})[name.replace("-", "_")] = _value(text)
+        *outer, setting = name.split(".")
+        table = tables.setdefault(section, {})
+        for part in outer:
+            if not isinstance(table := table.setdefault(part, {}), dict):
+                raise UserError(f"{argument} conflicts with an earlier option. Leave one out.")
+        table[setting.replace("-", "_")] = _value(text)
     return others, tables
 
 

@@ -7,6 +7,9 @@ from torch import Tensor
 
 # MuJoCo only notices a blow-up at 1e10, and at the start of the next substep.
 MAX_SPEED = 1e6
+MARKER_GROUP = 5
+"""Of geoms that are drawn and nothing else, such as a goal."""
+SOLID_GROUPS = tuple(int(group != MARKER_GROUP) for group in range(6))
 
 
 class Physics(Protocol):
@@ -42,7 +45,3 @@ class Physics(Protocol):
         """Either back end can load it."""
 
     def load_state_dict(self, stored: Mapping[str, Tensor]) -> None: ...
-
-
-SOLID_GROUPS = (1, 1, 1, 1, 1, 0)
-"""Group 5 is for markers, such as a goal."""

@@ -61,7 +61,27 @@ def check(kind: Any, value: object, name: str) -> Any:
         ) from None
 
 
+def table_of(kind: type, section: str) -> BeforeValidator:
+    """For a setting that is itself a table, whose names are then checked too."""
+    return BeforeValidator(
+        lambda table: parse(kind, table, section) if isinstance(table, Mapping) else table
+    )
+
+
+def tables_of(kind: type, section: str) -> BeforeValidator:
+    def parse_each(tables: object) -> object:
+        if not isinstance(tables, Mapping):
+            return tables
+        return {
+            name: table_of(kind, f"{section}.{name}").func(each) for name, each in tables.items()
+        }  # type: ignore[call-arg]
+
+    return BeforeValidator(parse_each)
+
+
 def to_table(settings: Any) -> dict[str, Any]:
     """The inverse of `parse`. Settings that are None are left out, as TOML has no null."""
-    table = dataclasses.asdict(settings)
-    return {name: value for name, value in table.items() if value is not None}
+    return dataclasses.asdict(
+        settings,
+        dict_factory=lambda pairs: {name: each for name, each in pairs if each is not None},
+    )

@@ -1,4 +1,4 @@
-"""The task files and trained teams that come with the package."""
+"""The task files, robots and trained teams that come with the package."""
 
 from importlib import resources
 from pathlib import Path
@@ -11,6 +11,10 @@ def shipped_tasks() -> dict[str, Path]:
 def shipped_controllers() -> dict[str, Path]:
     manifests = sorted(_folder("_controllers").glob("*/manifest.json"))
     return {path.parent.name: path.parent for path in manifests}
+
+
+def shipped_robots() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_folder("_assets").glob("*.xml"))}
 
 
 def _folder(package: str) -> Path:

@@ -1,12 +1,16 @@
 """What each agent reads and drives, by name: shared by simulator, learner and robot."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 from marl_robots.core.errors import UserError
+
+SLOT = re.compile(r"(\w+)\[\d+\]\.")
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,10 @@ class Channel:
     name: str
     unit: str = ""
     frame: str = ""
+
+
+def axes(name: str, unit: str, frame: str, letters: Sequence[str] = "xyz") -> list[Channel]:
+    return [Channel(f"{name}.{letter}", unit, frame) for letter in letters]
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,17 @@ class AgentSpec:
     name: str
     inputs: tuple[Channel, ...]
     outputs: tuple[Command, ...]
+    kind: str = ""
+    """Robots of different kinds never form one group."""
+
+
+@dataclass(frozen=True)
+class Slots:
+    """Inputs such as neighbours[0].valid, neighbours[0].x ... neighbours[2].x, flag first."""
+
+    columns: slice
+    count: int
+    width: int
 
 
 @dataclass(frozen=True)
@@ -53,6 +72,21 @@ class Group:
     @property
     def num_outputs(self) -> int:
         return len(self.agents[0].outputs)
+
+    @cached_property
+    def sets(self) -> tuple[Slots, ...]:
+        """The runs of slots that all its agents have."""
+        names = [channel.name for channel in self.agents[0].inputs]
+        if any([channel.name for channel in agent.inputs] != names for agent in self.agents):
+            return ()
+        found, start = [], 0
+        for stem, run in groupby(names, lambda name: (slot := SLOT.match(name)) and slot[1]):
+            own = list(run)
+            count = sum(name.endswith("].valid") for name in own)
+            if stem and count:
+                found.append(Slots(slice(start, start + len(own)), count, len(own) // count))
+            start += len(own)
+        return tuple(found)
 
     @cached_property
     def limits(self) -> list[list[list[float]]]:
@@ -76,14 +110,18 @@ class TeamSpec:
     shared_reward: bool = True
 
     @property
+    def agent_names(self) -> list[str]:
+        return [agent.name for agent in self.agents]
+
+    @property
     def num_rewards(self) -> int:
         return 1 if self.shared_reward else len(self.agents)
 
     @cached_property
     def groups(self) -> tuple[Group, ...]:
-        alike: dict[tuple[int, int], list[AgentSpec]] = {}
+        alike: dict[tuple[str, int, int], list[AgentSpec]] = {}
         for agent in self.agents:
-            alike.setdefault((len(agent.inputs), len(agent.outputs)), []).append(agent)
+            alike.setdefault((agent.kind, len(agent.inputs), len(agent.outputs)), []).append(agent)
         return tuple(Group(f"group_{i}", tuple(each)) for i, each in enumerate(alike.values()))
 
     @cached_property
@@ -130,6 +168,7 @@ class TeamSpec:
                 agent["name"],
                 tuple(Channel(**channel) for channel in agent["inputs"]),
                 tuple(Command(**command) for command in agent["outputs"]),
+                agent.get("kind", ""),
             )
             for agent in stored["agents"]
         )
@@ -138,7 +177,7 @@ class TeamSpec:
 
     def check_fits(self, task: "TeamSpec") -> None:
         """Refuse to run a team with this spec on a task whose agents differ."""
-        mine, theirs = ([agent.name for agent in spec.agents] for spec in (self, task))
+        mine, theirs = self.agent_names, task.agent_names
         if mine != theirs:
             raise UserError(
                 f"The team has {len(mine)} agents ({', '.join(mine)}) but the task has "

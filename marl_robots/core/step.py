@@ -63,7 +63,10 @@ class Step(NamedTuple):
     diverged: Tensor
     """(world,): the simulation blew up. The world is truncated and its step is meaningless."""
     terms: Tensor
-    """(world, term): the weighted parts of the reward, named by the env's `term_names`."""
+    """(world, term): the weighted parts of the reward, named by the env's `term_names`. Each is
+    the mean over the agents."""
+    succeeded: Tensor | None = None
+    """(world,), if the task has a measure of success. A success terminates the episode."""
 
     @property
     def ended(self) -> Tensor:
@@ -106,6 +109,20 @@ class Policy(Protocol):
         self, observation: Mapping[str, Tensor], memory: Mapping[str, Tensor]
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """The commands, and the memory for the next step."""
+
+
+def no_memory(spec: TeamSpec, worlds: int) -> dict[str, Tensor]:
+    return {group.name: torch.zeros(group.size, worlds, 0) for group in spec.groups}
+
+
+def random_commands(
+    limits: Mapping[str, Tensor], worlds: int, generator: torch.Generator
+) -> dict[str, Tensor]:
+    """Uniform within each group's `Group.limits`."""
+    return {
+        group: low.lerp(high, low.new_empty(worlds, *low.shape).uniform_(generator=generator))
+        for group, (low, high) in limits.items()
+    }
 
 
 def flatten_actions(spec: TeamSpec, worlds: int, actions: Actions) -> Tensor:

@@ -10,7 +10,7 @@ from marl_robots.core.devices import on_device
 from marl_robots.core.errors import UserError
 from marl_robots.core.recording import Recorder, can_read
 from marl_robots.core.seeds import derive_seed, generator_for, restore_generator
-from marl_robots.core.step import Actions, Observation, Step, flatten_actions
+from marl_robots.core.step import Actions, Observation, Step, flatten_actions, random_commands
 from marl_robots.core.threads import torch_threads
 from marl_robots.envs.simulation import Engine, Simulation
 from marl_robots.scenarios.base import Scenario
@@ -70,7 +70,7 @@ class BatchedEnv:
         return Step(
             Observation(self.spec, following.flat.clone()),
             Observation(self.spec, last.flat.clone()),
-            *(each.clone() for each in others),
+            *(each.clone() for each in others if each is not None),
         )
 
     def _step(self, actions: Tensor, cut: Tensor | None) -> Step:
@@ -91,16 +91,13 @@ class BatchedEnv:
         if result.diverged is not None:
             last = Observation(self.spec, following.flat.where(diverged.unsqueeze(1), last.flat))
         terms = result.terms.float()
-        reward = terms.sum(dim=1, keepdim=True).repeat(1, len(self.spec.agents))
-        return Step(following, last, reward, terminated, ended & ~terminated, diverged, terms)
+        reward = terms.sum(dim=2).expand(-1, len(self.spec.agents)).contiguous()
+        flags = (terminated, ended & ~terminated, diverged)
+        return Step(following, last, reward, *flags, terms.mean(dim=1), result.succeeded)
 
     def random_actions(self) -> Actions:
         """Uniform within each command's limits."""
-        actions = {}
-        for group, (low, high) in self._limits.items():
-            share = low.new_empty(self.num_envs, *low.shape)
-            actions[group] = torch.lerp(low, high, share.uniform_(generator=self._random_actions))
-        return actions
+        return random_commands(self._limits, self.num_envs, self._random_actions)
 
     def close(self) -> None:
         """The batch's threads end when the env is dropped."""

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from marl_robots.core.errors import UserError
+from marl_robots.core.physics import MARKER_GROUP
 from marl_robots.physics.models import compile_scene
 from marl_robots.scenarios.base import Scenario
 
@@ -59,6 +60,9 @@ def painted_model(scenario: Scenario) -> mujoco.MjModel:
     model.geom_rgba[on_robot] = UNOWNED
     for number, bodies in enumerate(scenario.limbs().values()):
         model.geom_rgba[np.isin(model.geom_bodyid, bodies)] = (*agent_colour(number), 1.0)
+    model.geom_group[model.geom_group == MARKER_GROUP] = 0
+    if (radius := scenario.overview()) is not None:
+        model.stat.extent, model.stat.center = 2 * radius, 0
     model.vis.headlight.ambient = (0.35, 0.35, 0.35)
     model.vis.headlight.diffuse = (0.35, 0.35, 0.35)
     model.light_diffuse[:] = 0.45
@@ -93,9 +97,17 @@ class Stage:
         mujoco.mj_forward(self.model, self.data)
         first_limb = next((body for bodies in scenario.limbs().values() for body in bodies), 1)
         self._robot = self.model.body_rootid[first_limb]
+        self._overview = scenario.overview()
         self._height = self.data.subtree_com[self._robot, 2]
 
     def aim(self, camera: mujoco.MjvCamera) -> None:
+        if self._overview is not None:
+            camera.type, camera.lookat = (
+                mujoco.mjtCamera.mjCAMERA_FREE,
+                (0, -0.15 * self._overview, 0),
+            )
+            camera.distance, camera.azimuth, camera.elevation = 2.2 * self._overview, 90.0, -55.0
+            return
         moving = self.model.body_weldid[self.model.geom_bodyid] > 0
         offsets = self.data.geom_xpos[moving] - self.data.subtree_com[self._robot]
         reach = (np.linalg.norm(offsets, axis=1) + self.model.geom_rbound[moving]).max()
@@ -107,6 +119,8 @@ class Stage:
     def pose(self, qpos: NDArray[np.floating], camera: mujoco.MjvCamera) -> None:
         self.data.qpos[:] = qpos
         mujoco.mj_fwdKinematics(self.model, self.data)
+        if self._overview is not None:
+            return
         camera.lookat[:] = (*self.data.subtree_com[self._robot, :2], self._height)
         # Shadows are only drawn near the model's centre.
         self.model.stat.center[:] = camera.lookat

@@ -42,9 +42,10 @@ class Engine(NamedTuple):
 
 class Result(NamedTuple):
     terms: Tensor
-    """Weighted, shape (world, term)."""
+    """Weighted, shape (world, 1, term) if the team shares them, or else (world, agent, term)."""
     terminated: Tensor | None
     diverged: Tensor | None
+    succeeded: Tensor | None
 
 
 def reward_weights(scenario: Scenario, overrides: Mapping[str, float]) -> dict[str, float]:
@@ -65,22 +66,12 @@ class Simulation:
             # A scenario keeps its constants on the device where it first needed them.
             scenario = dataclasses.replace(scenario)
         self.scenario = scenario
-        self.spec = spec = scenario.spec
+        self.spec = scenario.spec
         weights = reward_weights(scenario, rewards)
         self.term_names = tuple(weights)
 
-        wanted = set(spec.channels)
-        sensors = [each for each in scenario.sensors() if not wanted.isdisjoint(each.channels)]
-        self._readers = [sensor.read for sensor in sensors]
-        sensed = [channel for sensor in sensors for channel in sensor.channels]
-        column_of = {channel: column for column, channel in enumerate(sensed)}
-        self._columns = torch.tensor([column_of[c] for c in spec.channels]).expand(worlds, -1)
-
-        commanded = [command.name for command in spec.commands]
-        controls = torch.tensor([commanded.index(name) for name in scenario.controls])
-        self._controls = controls.expand(worlds, -1)
-
-        fields = {*scenario.fields(), *(field for sensor in sensors for field in sensor.fields)}
+        self._wiring = scenario.wiring(worlds)
+        fields = {*scenario.fields(), *self._wiring.fields}
         self.physics = engine.build(scenario, worlds, sorted(fields))
         self._weights = self.physics.qpos.new_tensor(list(weights.values()))
 
@@ -91,16 +82,22 @@ class Simulation:
     def advance(self, actions: Tensor) -> Result:
         physics, scenario = self.physics, self.scenario
         mark = scenario.mark(physics)
-        physics.ctrl.copy_(actions.gather(1, self._controls))
-        diverged = physics.step(scenario.frame_skip)
-        terms, terminated = scenario.judge(physics, mark)
-        weighted = torch.stack([terms[name] for name in self.term_names], dim=1) * self._weights
+        physics.ctrl.copy_(self._wiring.drive(physics, actions, mark))
+        diverged = physics.step(scenario.substeps)
+        terms, terminated, succeeded = scenario.judge(physics, mark)
+        parts = [terms[name] for name in self.term_names]
+        if self.spec.shared_reward:
+            weighted = torch.stack(parts, dim=1).unsqueeze(1) * self._weights
+        else:
+            each = torch.broadcast_tensors(*(part.reshape(len(part), -1) for part in parts))
+            weighted = torch.stack(each, dim=2) * self._weights
         if diverged is not None:
-            weighted.masked_fill_(diverged.unsqueeze(1), 0.0)
-            terminated = None if terminated is None else terminated & ~diverged
-        return Result(weighted, terminated, diverged)
+            weighted.masked_fill_(diverged.view(-1, 1, 1), 0.0)
+            terminated, succeeded = (
+                None if x is None else x & ~diverged for x in (terminated, succeeded)
+            )
+        return Result(weighted, terminated, diverged, succeeded)
 
     def read(self) -> Tensor:
         """A new flat observation, shape (world, channel)."""
-        physics = self.physics
-        return torch.cat([read(physics) for read in self._readers], dim=1).gather(1, self._columns)
+        return self._wiring.read(self.physics)

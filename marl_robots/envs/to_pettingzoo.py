@@ -102,9 +102,10 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
         if not agents:
             raise UserError("No episode is running. Call reset() first.")
         self._take(actions)
-        weighted, fell, blew_up = self.simulation.advance(self._action)
-        terms = weighted.tolist()[0]
-        info: dict[str, Any] = dict(zip(self._term_keys, terms, strict=True))
+        weighted, fell, blew_up, succeeded = self.simulation.advance(self._action)
+        rows = weighted.tolist()[0]
+        terms = dict(zip(agents, rows * (len(agents) // len(rows)), strict=True))
+        info: dict[str, Any] = {} if succeeded is None else {"success": bool(succeeded)}
         cut_off = False
         if blew_up is not None and (cut_off := bool(blew_up)):
             info["diverged"] = True
@@ -118,10 +119,10 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
             self.render()
         return (
             self._observe(),
-            dict.fromkeys(agents, sum(terms)),
+            {agent: sum(own) for agent, own in terms.items()},
             dict.fromkeys(agents, terminated),
             dict.fromkeys(agents, cut_off and not terminated),
-            {agent: info.copy() for agent in agents},
+            {a: dict(zip(self._term_keys, own, strict=True), **info) for a, own in terms.items()},
         )
 
     def _take(self, actions: Mapping[str, Array]) -> None:

@@ -26,6 +26,8 @@ class Score:
     diverged: int
     """Episodes that were cut short because the simulation blew up."""
     returns: list[float]
+    success_rate: float | None = None
+    """If the task has a measure of success."""
 
 
 def steps_of(policy: Policy, env: VecEnv) -> Iterator[Step]:
@@ -49,6 +51,7 @@ def score(
     """
     returns: list[float] = []
     total_length = diverged = 0
+    successes = None
     for done in range(0, episodes, MAX_WORLDS):
         env = make_env(min(MAX_WORLDS, episodes - done), derive_seed(seed, f"evaluation {done}"))
         playing = torch.ones(env.num_envs, dtype=torch.bool)
@@ -58,10 +61,13 @@ def score(
                 earned += step.reward.mean(dim=1) * playing
                 total_length += int(playing.sum())
                 diverged += int((step.diverged & playing).sum())
+                if step.succeeded is not None:
+                    successes = (successes or 0) + int((step.succeeded & playing).sum())
                 playing &= ~step.ended
                 if not playing.any():
                     break
         returns += earned.tolist()
     spread = statistics.stdev(returns) if episodes > 1 else 0.0
     mean, error = statistics.fmean(returns), spread / episodes**0.5
-    return Score(episodes, mean, spread, error, total_length / episodes, diverged, returns)
+    rate = None if successes is None else successes / episodes
+    return Score(episodes, mean, spread, error, total_length / episodes, diverged, returns, rate)

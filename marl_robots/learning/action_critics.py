@@ -82,7 +82,12 @@ class LocalCritic(ActionCritic):
         self.networks = nn.ModuleList()
         for group in spec.groups:
             seen = settings.history * group.num_inputs + settings.gru_size + notes
-            sizes = (group.size, settings.copies(group), seen + group.num_outputs, self.head.size)
+            sizes = (
+                settings.biases(group),
+                settings.copies(group),
+                seen + group.num_outputs,
+                self.head.size,
+            )
             self.networks.append(CriticNetwork(*sizes, settings))
 
     def forward(self, view: View, actions: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from marl_robots.core.settings import Count, Natural, Positive
 from marl_robots.core.specs import Group, TeamSpec
 from marl_robots.learning.batches import View, join
 from marl_robots.learning.networks import Mlp, Normaliser, StackedGru, StackedLinear
+from marl_robots.learning.sets import SetEncoder, slot_ties
 
 Widths = Annotated[tuple[Count, ...], Field(min_length=1)]
 
@@ -22,12 +23,18 @@ Widths = Annotated[tuple[Count, ...], Field(min_length=1)]
 class ActorSettings:
     actor_widths: Widths = (128, 128)
     share_weights: bool = False
+    identities: bool = True
+    set_width: Annotated[Natural, Field(le=4096)] = 0
     history: Count = 1
     gru_size: Natural = 0
     initial_noise: Positive = 0.6
 
     def copies(self, group: Group) -> int:
         return 1 if self.share_weights else group.size
+
+    def biases(self, group: Group) -> int:
+        """How many first-layer biases a group has: one each tells its agents who they are."""
+        return group.size if self.identities else self.copies(group)
 
 
 class Actor(nn.Module):
@@ -54,10 +61,12 @@ class Actor(nn.Module):
         copies, width = settings.copies(group), settings.actor_widths[-1]
         self.past_size = (settings.history - 1) * group.num_inputs
         self.memory_size = self.past_size + settings.gru_size
-        self.normaliser = Normaliser(copies, group.num_inputs)
-        self.body = Mlp(
-            copies, settings.history * group.num_inputs, settings.actor_widths, group.size
-        )
+        self.sets, ties, features = None, None, settings.history * group.num_inputs
+        if settings.set_width and group.sets:
+            self.sets = SetEncoder(group, copies, settings.set_width, settings.history)
+            ties, features = slot_ties(group), self.sets.size
+        self.normaliser = Normaliser(copies, group.num_inputs, ties=ties)
+        self.body = Mlp(copies, features, settings.actor_widths, settings.biases(group))
         self.gru = StackedGru(copies, width, settings.gru_size) if settings.gru_size else None
         self.head = StackedLinear(copies, width + self.gru_size, outputs or group.num_outputs, gain)
         low, high = torch.tensor(group.limits).unsqueeze(2)
@@ -92,7 +101,7 @@ class Actor(nn.Module):
         self, features: Tensor, memory: Tensor, carried: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
         """Also returns the GRU's states. For sequences, see `StackedGru.forward`."""
-        x, hidden = self.body(features), None
+        x, hidden = self.body(features if self.sets is None else self.sets(features)), None
         if self.gru is not None:
             hidden = self.gru(x, memory[..., -self.gru_size :], carried)
             x = torch.cat((x, hidden), dim=-1)
@@ -129,6 +138,7 @@ class ActorTeam(nn.Module):
     def __init__(self, spec: TeamSpec, settings: ActorSettings, kind: ActorKind) -> None:
         super().__init__()
         self.spec = spec
+        self.interchangeable = settings.share_weights and not settings.identities
         self.actors: dict[str, Any] = {group.name: kind(group, settings) for group in spec.groups}
         for name, actor in self.actors.items():
             self.add_module(name, actor)

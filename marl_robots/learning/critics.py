@@ -75,7 +75,9 @@ class LocalCritics(Critic):
         networks = []
         for group in team.spec.groups:
             inputs = group.num_inputs + team.actors[group.name].memory_size
-            networks.append(ValueNetwork(group.size, actors.copies(group), inputs, widths, 1))
+            networks.append(
+                ValueNetwork(actors.biases(group), actors.copies(group), inputs, widths, 1)
+            )
         super().__init__(networks, len(team.spec.agents))
 
     def inputs(self, observation: Observation, memory: Mapping[str, Tensor]) -> list[Tensor]:

@@ -103,12 +103,19 @@ class Normaliser(nn.Module):
     variance: Tensor
     scale: Tensor
     count: Tensor
+    ties: Tensor | None
     # Keeps an input that never varied from being blown up when it first does.
     MIN_VARIANCE = 1e-6
 
-    def __init__(self, copies: int, size: int, min_rate: float = 0.0) -> None:
-        """With `min_rate`, each update replaces at least that share of the statistics."""
+    def __init__(
+        self, copies: int, size: int, min_rate: float = 0.0, ties: Tensor | None = None
+    ) -> None:
+        """With `min_rate`, each update replaces at least that share of the statistics.
+
+        `ties` pools them over columns. A column that it drops keeps its own values.
+        """
         super().__init__()
+        self.register_buffer("ties", None if ties is None else ties.unsqueeze(0), persistent=False)
         self.min_rate = min_rate
         self.register_buffer("mean", torch.zeros(copies, 1, size))
         self.register_buffer("variance", torch.ones(copies, 1, size))
@@ -127,7 +134,11 @@ class Normaliser(nn.Module):
     def update(self, x: Tensor) -> None:
         x = x.reshape(len(self.mean), -1, x.shape[-1])
         mean = x.mean(dim=1, keepdim=True)
+        if self.ties is not None:
+            mean = mean @ self.ties
         variance = (x - mean).square_().mean(dim=1, keepdim=True)
+        if self.ties is not None:
+            variance = variance @ self.ties + (self.ties.sum(dim=1, keepdim=True) == 0)
         self.count += x.shape[1]
         rate = (x.shape[1] / self.count).clamp(min=self.min_rate).float()
         shift = mean - self.mean

@@ -43,6 +43,8 @@ class Graph:
 class Bundle:
     spec: TeamSpec
     graphs: dict[str, Graph]
+    interchangeable: bool
+    """Whether all robots of one kind have the same controller."""
 
     @staticmethod
     def load(folder: Path) -> "Bundle":
@@ -54,7 +56,8 @@ class Bundle:
             models = {agent.name: files[manifest["graphs"][agent.name]] for agent in spec.agents}
         except (json.JSONDecodeError, UnicodeDecodeError, LookupError, TypeError, AttributeError):
             raise UserError(f"{folder / MANIFEST} is corrupt. Export the run again.") from None
-        return Bundle(spec, {name: Graph(model) for name, model in models.items()})
+        graphs = {name: Graph(model) for name, model in models.items()}
+        return Bundle(spec, graphs, manifest.get("interchangeable") is True)
 
 
 def _verified(folder: Path, name: str, sha256: str) -> bytes:

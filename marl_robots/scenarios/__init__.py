@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from marl_robots.core.errors import UserError, unknown_name
-from marl_robots.core.settings import parse, to_table
 from marl_robots.scenarios.base import Scenario
 from marl_robots.scenarios.split import ants, arms, humanoids, pendulums, planar, swimmers
 from marl_robots.scenarios.split.mjcf import SplitMjcf
+from marl_robots.scenarios.team.pushing import Push
+from marl_robots.scenarios.team.scenario import Team
 
 MAMUJOCO: dict[str, type[Scenario]] = {
     body.__name__: body
@@ -28,26 +29,23 @@ MAMUJOCO: dict[str, type[Scenario]] = {
         planar.Walker2d,
     )
 }
-KINDS = ("mamujoco", "mjcf")
+GAMES: dict[str, type[Scenario]] = {
+    "mjcf": SplitMjcf,
+    "team": Team,
+    "push": Push,
+}
+KINDS = ("mamujoco", *GAMES)
 
 
-def build_scenario(table: Mapping[str, Any]) -> Scenario:
-    settings = dict(table)
-    if "kind" not in settings:
+def scenario_class(table: Mapping[str, Any]) -> type[Scenario]:
+    """One of ours, as an `[env]` table names it."""
+    if "kind" not in table:
         raise UserError(f"The setting env.kind is required. Set it to one of: {', '.join(KINDS)}.")
-    kind = settings.pop("kind")
-    if kind not in KINDS:
-        raise unknown_name("env.kind", kind, KINDS)
-    if kind == "mjcf":
-        return parse(SplitMjcf, settings, "env")
-    name = str(settings.pop("scenario", ""))
+    if table["kind"] not in KINDS:
+        raise unknown_name("env.kind", table["kind"], (*KINDS, "FILE.py:CLASS"))
+    if table["kind"] in GAMES:
+        return GAMES[table["kind"]]
+    name = str(table.get("scenario", ""))
     if name not in MAMUJOCO:
         raise unknown_name("env.scenario", name, MAMUJOCO)
-    return parse(MAMUJOCO[name], settings, "env")
-
-
-def scenario_table(scenario: Scenario) -> dict[str, Any]:
-    """The inverse of `build_scenario`, with every default spelt out."""
-    if isinstance(scenario, SplitMjcf):
-        return {"kind": "mjcf", **to_table(scenario)}
-    return {"kind": "mamujoco", "scenario": type(scenario).__name__, **to_table(scenario)}
+    return MAMUJOCO[name]

@@ -1,10 +1,11 @@
 """What the batched environment asks of a game."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import mujoco
 import torch
@@ -13,28 +14,30 @@ from torch import Tensor
 from marl_robots.core.errors import UserError
 from marl_robots.core.physics import Physics
 from marl_robots.core.settings import Count
-from marl_robots.core.specs import Channel, TeamSpec
+from marl_robots.core.specs import TeamSpec
+from marl_robots.core.step import Policy
 from marl_robots.physics.models import compile_scene
 
 MAX_FRAME_SKIP = 10_000
 
 
-@dataclass(frozen=True)
-class Sensor:
-    """Named readings that are computed together."""
+class Wiring(NamedTuple):
+    """Between the physics and the flat tensors of a spec."""
 
-    channels: Sequence[Channel]
     read: Callable[[Physics], Tensor]
-    """Returns shape (world, channel)."""
-    fields: tuple[str, ...] = ()
+    """A new flat observation."""
+    drive: Callable[[Physics, Tensor, Any], Tensor]
+    """The controls for flat actions, given the scenario's `mark`."""
+    fields: Collection[str]
     """The derived MjData fields that `read` uses."""
 
 
 class Outcome(NamedTuple):
     terms: dict[str, Tensor]
-    """The unweighted terms of the team's reward, each of shape (world,)."""
+    """The unweighted terms of the reward: (world,) for the team's, or else (world, agent)."""
     terminated: Tensor | None = None
     """Shape (world,); None for a game that only times out."""
+    succeeded: Tensor | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,12 +47,11 @@ class Scenario(ABC):
     Methods that take a `Physics` are pure and never branch on a tensor's value.
     """
 
-    frame_skip: Count
     max_episode_steps: Count = 1000
 
-    def __post_init__(self) -> None:
-        if self.frame_skip > MAX_FRAME_SKIP:
-            raise UserError(f"env.frame_skip can be {MAX_FRAME_SKIP:,} at most. Lower it.")
+    @property
+    @abstractmethod
+    def substeps(self) -> int: ...
 
     @abstractmethod
     def scene(self) -> mujoco.MjSpec:
@@ -62,21 +64,14 @@ class Scenario(ABC):
     @cached_property
     def period(self) -> float:
         """Seconds per control step."""
-        return float(self.compiled.opt.timestep * self.frame_skip)
+        return float(self.compiled.opt.timestep * self.substeps)
 
     @property
     @abstractmethod
-    def spec(self) -> TeamSpec:
-        """Inputs are named after the channels of `sensors`, and outputs after `controls`."""
-
-    @property
-    @abstractmethod
-    def controls(self) -> Sequence[str]:
-        """A name for each column of `ctrl`."""
+    def spec(self) -> TeamSpec: ...
 
     @abstractmethod
-    def sensors(self) -> Sequence[Sensor]:
-        """All that could be read. Only sensors that the spec names are computed."""
+    def wiring(self, worlds: int) -> Wiring: ...
 
     def fields(self) -> tuple[str, ...]:
         """The derived MjData fields that `mark` and `judge` use."""
@@ -90,14 +85,26 @@ class Scenario(ABC):
     def start(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """Draw `count` initial (qpos, qvel)."""
 
-    def mark(self, sim: Physics) -> Tensor | None:
+    def mark(self, sim: Physics) -> Any:
         """Whatever `judge` needs to remember from before the step."""
         return None
 
     @abstractmethod
-    def judge(self, sim: Physics, mark: Tensor | None) -> Outcome:
+    def judge(self, sim: Physics, mark: Any) -> Outcome:
         """Score the step that has just been taken."""
 
     @abstractmethod
     def limbs(self) -> Mapping[str, Sequence[int]]:
         """The bodies that each agent moves, to draw them in its colour."""
+
+    def overview(self) -> float | None:
+        """The radius about the origin that a camera should show, or None to follow the robot."""
+        return None
+
+    def script(self) -> Policy:
+        """A hand-written baseline."""
+        raise UserError("This task has no scripted baseline. Give a trained team, or random.")
+
+    def archived(self, folder: Path) -> "Scenario":
+        """Copy the user's models into `folder`, and return a scenario that reads the copies."""
+        return self

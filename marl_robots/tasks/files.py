@@ -7,11 +7,13 @@ from typing import Any
 
 from marl_robots.core.errors import UserError, check_format, unknown_name
 from marl_robots.core.shipped import shipped_tasks
+from marl_robots.tasks.paths import map_paths
 
 TASK_FORMAT = 1
 MAX_BYTES = 1_000_000
 TEXTS = ("name", "description", "algo")
 TABLES = ("env", "rewards", "train", "learner", "tuned")
+NESTED = ("robots", "objects")
 
 Tables = dict[str, Any]
 
@@ -29,8 +31,11 @@ def find_task_file(task: str | Path) -> Path:
 
 
 def read_task_file(path: Path) -> Tables:
-    if path.suffix.lower() in (".xml", ".mjcf", ".mjz"):
-        raise UserError(f"{path} is a model, not a task. Use the task mjcf, with --env.model.")
+    if path.suffix.lower() in (".xml", ".mjcf", ".mjz", ".urdf", ".xacro"):
+        raise UserError(
+            f"{path} is a model, not a task. Name it in a task file's [env.robots], or split it "
+            "with the task mjcf and --env.model."
+        )
     if not path.is_file():
         raise UserError(f"The task file {path} does not exist. Check the path.")
     if path.stat().st_size > MAX_BYTES:
@@ -43,8 +48,8 @@ def read_task_file(path: Path) -> Tables:
         raise UserError(f"{path} is not valid TOML: {error}. Correct that line.") from None
     check_format(tables.pop("format", 1), TASK_FORMAT, path)
     tables = override({"name": path.stem}, tables)
-    if isinstance(model := tables["env"].get("model"), str):
-        tables["env"]["model"] = str(path.parent.absolute() / Path(model).expanduser())
+    folder = path.parent.absolute()
+    tables["env"] = map_paths(tables["env"], lambda file: str(folder / Path(file).expanduser()))
     return tables
 
 
@@ -57,7 +62,7 @@ def override(tables: Tables, changes: Mapping[str, Any]) -> Tables:
         if name in TEXTS and isinstance(change, str):
             merged[name] = change
         elif name in TABLES and isinstance(change, Mapping):
-            merged[name].update(change)
+            merged[name] = _merged(merged[name], change, deep=False)
         else:
             expected = "text in quotes" if name in TEXTS else f"a table, [{name}]"
             raise UserError(f"Bad value {change!r} for {name}: expected {expected}.")
@@ -65,4 +70,16 @@ def override(tables: Tables, changes: Mapping[str, Any]) -> Tables:
     for budget, other in (("steps", "minutes"), ("minutes", "steps")):
         if budget in train and other not in train:
             merged["train"].pop(other, None)
+    return merged
+
+
+def _merged(table: Mapping[str, Any], changes: Mapping[str, Any], deep: bool) -> dict[str, Any]:
+    """Within `NESTED` tables, a change replaces only the settings that it names."""
+    merged = dict(table)
+    for name, change in changes.items():
+        old = merged.get(name)
+        inside = (
+            (deep or name in NESTED) and isinstance(old, Mapping) and isinstance(change, Mapping)
+        )
+        merged[name] = _merged(table[name], change, deep=True) if inside else change
     return merged

@@ -1,19 +1,22 @@
 """A task: one of our scenarios with its reward weights, or someone else's ParallelEnv."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from marl_robots.core.errors import UserError
-from marl_robots.core.settings import Finite, check
+from marl_robots.core.errors import UserError, unknown_name
+from marl_robots.core.settings import Finite, check, parse, to_table
 from marl_robots.core.step import VecEnv
+from marl_robots.core.user_code import run_file
 from marl_robots.envs.batched import BatchedEnv
 from marl_robots.envs.from_pettingzoo import EnvFactory, PettingZooWorlds
 from marl_robots.envs.simulation import Engine, reward_weights
-from marl_robots.scenarios import KINDS, build_scenario, scenario_table
+from marl_robots.scenarios import KINDS, scenario_class
 from marl_robots.scenarios.base import Scenario
 from marl_robots.tasks.files import Tables, find_task_file, override, read_task_file
+from marl_robots.tasks.paths import code_in, own_class
 
 TaskSource = str | Path | EnvFactory
 """A shipped name, a kind of scenario, the path of a task file, or a ParallelEnv factory."""
@@ -41,6 +44,22 @@ def task_tables(source: TaskSource, changes: Mapping[str, Any]) -> Tables:
     return override(tables, changes)
 
 
+def _class_of(env: Mapping[str, Any]) -> type[Scenario]:
+    if (own := own_class(env.get("kind"))) is None:
+        return scenario_class(env)
+    file, name = own
+    defined = run_file(Path(file).expanduser())
+    classes = [
+        key
+        for key, each in defined.items()
+        if isinstance(each, type) and issubclass(each, Scenario)
+    ]
+    if name not in classes:
+        raise unknown_name(f"scenario class in {file}", name, classes)
+    kind: type[Scenario] = defined[name]
+    return kind
+
+
 @dataclass(frozen=True)
 class Task:
     name: str
@@ -48,37 +67,59 @@ class Task:
     rewards: Mapping[str, float]
     """The weights that differ from the scenario's own."""
     source: Scenario | EnvFactory | None
-    """None for a stored run on a foreign env: its code is never loaded from a file."""
+    """None for a stored task that needs code, which is never run unasked."""
+    env: Mapping[str, Any]
+    """Its `[env]` table, with every default spelt out."""
 
     @staticmethod
-    def from_tables(tables: Tables, source: TaskSource | None = None) -> "Task":
-        name, description = tables["name"], tables.get("description", "")
-        if tables["env"].get("kind") == FOREIGN:
-            if tables["rewards"] or len(tables["env"]) > 1:
+    def from_tables(
+        tables: Tables, source: TaskSource | None = None, trust: bool = False
+    ) -> "Task":
+        """`source` is what the user gave for them. Without it they are stored, and not trusted."""
+        name, description, env = tables["name"], tables.get("description", ""), tables["env"]
+        if env.get("kind") == FOREIGN:
+            if tables["rewards"] or len(env) > 1:
                 raise UserError("A ParallelEnv has no env or rewards settings. Remove them.")
-            return Task(name, description, {}, source if callable(source) else None)
-        scenario = build_scenario(tables["env"])
+            return Task(name, description, {}, source if callable(source) else None, env)
         rewards = check(dict[str, Finite], tables["rewards"], "rewards")
+        if source is None and not trust and code_in(env):
+            return Task(name, description, rewards, None, env)
+        choosing = ("kind", "scenario") if env.get("kind") == "mamujoco" else ("kind",)
+        settings = {key: value for key, value in env.items() if key not in choosing}
+        scenario = parse(_class_of(env), settings, "env")
         reward_weights(scenario, rewards)
-        return Task(name, description, rewards, scenario)
+        spelt_out = {key: env[key] for key in choosing} | to_table(scenario)
+        return Task(name, description, rewards, scenario, spelt_out)
 
     @staticmethod
     def load(source: TaskSource, changes: Mapping[str, Any]) -> "Task":
         return Task.from_tables(task_tables(source, changes), source)
 
     def to_tables(self) -> Tables:
-        env = (
-            scenario_table(self.source) if isinstance(self.source, Scenario) else {"kind": FOREIGN}
-        )
         return {
             "name": self.name,
             "description": self.description,
-            "env": env,
+            "env": self.env,
             "rewards": self.rewards,
         }
 
+    def archived(self, folder: Path) -> "Task":
+        """The same task, on copies in `folder` of all the user's files that it reads."""
+        if not isinstance(self.source, Scenario):
+            return self
+        env = {**self.env, **to_table(self.source.archived(folder))}
+        if "rules" in env:
+            env["rules"] = str(
+                shutil.copyfile(Path(env["rules"]).expanduser(), folder / "rules.py")
+            )
+        if own := own_class(env["kind"]):
+            copied = shutil.copyfile(Path(own[0]).expanduser(), folder / "scenario.py")
+            env["kind"] = f"{copied}:{own[1]}"
+        return Task.from_tables(self.to_tables() | {"env": env}, trust=True)
+
     @property
     def scenario(self) -> Scenario:
+        self._require_code()
         if not isinstance(self.source, Scenario):
             raise UserError(
                 "This needs one of marl-robots' own tasks, but the task is a PettingZoo "
@@ -86,9 +127,17 @@ class Task:
             )
         return self.source
 
+    def _require_code(self) -> None:
+        if self.source is None and (files := code_in(self.env)):
+            raise UserError(
+                f"This needs the code in {' and '.join(files)}, which a run or a bundle never runs "
+                "unasked. If you trust it, add --trust (in Python, trust=True)."
+            )
+
     def batched(self, num_envs: int, seed: int, engine: Engine = Engine()) -> VecEnv:  # noqa: B008
         if isinstance(self.source, Scenario):
             return BatchedEnv(self.source, self.rewards, num_envs, seed, engine)
+        self._require_code()
         if self.source is None:
             raise UserError(
                 "The team was trained on a PettingZoo environment, whose code is not stored with "

@@ -40,6 +40,7 @@ class Standing:
 
     best_return: float | None = None
     best_env_steps: int | None = None
+    best_success_rate: float | None = None
     last_return: float | None = None
     finished: bool = False
 
@@ -115,7 +116,7 @@ class Driver:
                     "env_steps": env.env_steps,
                     "seconds": now,
                     "steps_per_second": (env.env_steps - logged_steps) / (now - logged_at),
-                    "eval_return": self._evaluate(run) if evaluating else None,
+                    **(self._evaluate(run) if evaluating else {"eval_return": None}),
                     **env.drain(),
                     **checked,
                 }
@@ -149,24 +150,29 @@ class Driver:
             int(share * count) > int(before * count) and sum(self._evaluation_seconds) < allowance
         )
 
-    def _evaluate(self, run: Run) -> float:
+    def _evaluate(self, run: Run) -> Row:
         """On worlds and random streams of its own, so that training is not disturbed."""
         started, settings, standing = time.monotonic(), self.plan.train, self.standing
         # On the CPU, which is quicker for a few worlds and is where the team will be scored.
         engine, team = Engine(threads=settings.threads), copy.deepcopy(self.learner.team).cpu()
         make_env = functools.partial(self.plan.task.batched, engine=engine)
         seed = derive_seed(settings.seed, "validation")
-        result = score(team, make_env, settings.eval_episodes, seed).return_mean
-        standing.last_return = result
-        if standing.best_return is None or result >= standing.best_return:
-            standing.best_return, standing.best_env_steps = result, self.env.env_steps
+        result = score(team, make_env, settings.eval_episodes, seed)
+        standing.last_return, rate = result.return_mean, result.success_rate
+        best = (standing.best_success_rate or 0, standing.best_return)
+        if standing.best_return is None or (rate or 0, result.return_mean) >= best:
+            standing.best_return, standing.best_success_rate = result.return_mean, rate
+            standing.best_env_steps = self.env.env_steps
             run.save("best", self._checkpoint({"team": team.state_dict()}))
         self._evaluation_seconds.append(time.monotonic() - started)
-        return result
+        return {"eval_return": result.return_mean} | (
+            {} if rate is None else {"eval_success_rate": rate}
+        )
 
     def _checkpoint(self, learner: dict[str, Any]) -> dict[str, Any]:
         return {
             "spec": self.env.spec.to_dict(),
+            "period": getattr(self.plan.task.source, "period", None),
             "env_steps": self.env.env_steps,
             "learner": learner,
         }

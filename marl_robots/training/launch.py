@@ -16,13 +16,12 @@ from marl_robots.core.errors import UserError
 from marl_robots.core.files import write_atomically
 from marl_robots.core.machine import usable_cores
 from marl_robots.core.threads import torch_threads
-from marl_robots.scenarios.split.mjcf import SplitMjcf
 from marl_robots.tasks.files import override
 from marl_robots.tasks.task import TaskSource
 from marl_robots.training.driver import Driver
 from marl_robots.training.plan import Plan
 from marl_robots.training.progress import progress_bar
-from marl_robots.training.run_folder import MODEL, Run, versions
+from marl_robots.training.run_folder import Run, versions
 
 # The networks are small: beyond this, more threads only wait for each other.
 MAX_TORCH_THREADS = 8
@@ -37,13 +36,14 @@ class Interrupted(KeyboardInterrupt):
 
 def start_run(plan: Plan, out: Path | None, began: float, progress: bool) -> Run:
     with tempfile.TemporaryDirectory() as scratch:
-        plan, model = _with_archived_model(plan, Path(scratch, MODEL))
+        # A run trains on its own copies of a user's files, so that it outlives edits and moves.
+        plan = dataclasses.replace(plan, task=plan.task.archived(Path(scratch)))
         # Before the folder is made, so that a mistake in the settings leaves nothing behind.
         with closing(Driver(plan, began)) as driver:
             run = Run.create(out, f"{plan.task.name}-{plan.algo}")
             with run.locked(), _disk_errors_explained(run):
-                if model is not None:
-                    write_atomically(run.path / MODEL, model)
+                for file in Path(scratch).iterdir():
+                    write_atomically(run.path / file.name, file.read_bytes())
                 run.write_settings(plan.to_tables())
                 run.write_json("versions.json", versions())
                 _drive(driver, run, progress)
@@ -51,14 +51,19 @@ def start_run(plan: Plan, out: Path | None, began: float, progress: bool) -> Run
 
 
 def resume_run(
-    run: Run, changes: Mapping[str, Any], task: TaskSource | None, began: float, progress: bool
+    run: Run,
+    changes: Mapping[str, Any],
+    task: TaskSource | None,
+    trust: bool,
+    began: float,
+    progress: bool,
 ) -> Run:
     """`changes` may give a new total of steps or minutes, and another device."""
     with run.locked(), _disk_errors_explained(run):
         tables = run.read_settings()
         if "device" in changes:
             tables["train"].pop("backend", None)
-        plan = Plan.from_tables(override(tables, {"train": changes}), task)
+        plan = Plan.from_tables(override(tables, {"train": changes}), task, trust)
         here = plan if "device" in changes else _within_reach(plan)
         with closing(Driver(here, began)) as driver:
             # A process killed in its first moments leaves settings, and nothing else to lose.
@@ -76,16 +81,6 @@ def _within_reach(plan: Plan) -> Plan:
     print("This machine has no GPU back end, so the run goes on on the CPU.", file=sys.stderr)
     train = dataclasses.replace(plan.train, device="cpu", backend=None)
     return dataclasses.replace(plan, train=train)
-
-
-def _with_archived_model(plan: Plan, archive: Path) -> tuple[Plan, bytes | None]:
-    """A run trains on its own copy of a user's model, so that it outlives edits and moves."""
-    scenario = plan.task.source
-    if not isinstance(scenario, SplitMjcf):
-        return plan, None
-    scenario.archive(archive)
-    task = dataclasses.replace(plan.task, source=dataclasses.replace(scenario, model=str(archive)))
-    return dataclasses.replace(plan, task=task), archive.read_bytes()
 
 
 def _drive(driver: Driver, run: Run, progress: bool) -> None:

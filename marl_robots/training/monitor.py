@@ -23,6 +23,7 @@ class Monitor:
         self._returns, self._lengths, self._ones = self._running
         self._ones.fill_(1.0)
         self._episode_sums = torch.zeros(len(self._running))
+        self._successes, self._can_succeed = torch.zeros(()), False
         self._reward_sum, self._term_sums = torch.zeros(()), torch.zeros(len(env.term_names))
 
     @property
@@ -48,6 +49,9 @@ class Monitor:
                 # The return of an episode that the learner cut short says nothing of the team.
                 whole &= ~cut | step.terminated | (self._lengths == (self.max_steps or 0))
             self._episode_sums += (self._running * whole).sum(dim=1)
+            if step.succeeded is not None:
+                self._successes += step.succeeded.sum()
+                self._can_succeed = True
             self._diverged += step.diverged.sum()
             self._running[:2].masked_fill_(ended, 0)
         return step
@@ -64,11 +68,13 @@ class Monitor:
         returns, lengths, episodes = self._episode_sums.tolist()
         terms = zip(self.term_names, (self._term_sums / steps).tolist(), strict=True)
         reward = float(self._reward_sum / steps)
-        for sums in (self._episode_sums, self._reward_sum, self._term_sums):
+        rate = {"success_rate": float(self._successes) / episodes if episodes else None}
+        for sums in (self._episode_sums, self._successes, self._reward_sum, self._term_sums):
             sums.zero_()
         return {
             "episode_return": returns / episodes if episodes else None,
             "episode_length": lengths / episodes if episodes else None,
+            **(rate if self._can_succeed else {}),
             "reward": reward,
             **{f"reward/{name}": mean for name, mean in terms},
             "diverged": self.diverged,

@@ -58,13 +58,15 @@ class Plan:
     train: TrainSettings
 
     @staticmethod
-    def from_tables(tables: Tables, source: TaskSource | None = None) -> "Plan":
+    def from_tables(
+        tables: Tables, source: TaskSource | None = None, trust: bool = False
+    ) -> "Plan":
         algo = tables.get("algo", DEFAULT_ALGORITHM)
         algorithm = find_algorithm(algo)
         train = tables["train"]
         if "steps" not in train:
             train = {"minutes": DEFAULT_MINUTES, **train}
-        task, budget = Task.from_tables(tables, source), parse(TrainSettings, train, "train")
+        task, budget = Task.from_tables(tables, source, trust), parse(TrainSettings, train, "train")
         tuned = dict(tables["tuned"])
         for_gpu = _checked_tuning(tuned.pop("cuda", {}), "tuned.cuda")
         tunings = [_checked_tuning(tuned, "tuned")]

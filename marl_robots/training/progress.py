@@ -37,6 +37,8 @@ def progress_bar(title: str) -> Iterator[Report]:
             f"{known['steps_per_second'] / 1e3:.1f}k/s, "
             f"{earned} {known[earned]:,.{0 if abs(known[earned]) >= 100 else 2}f}"
         )
+        if "success_rate" in known:
+            status += f", success {known['success_rate']:.0%}"
         if not console.is_terminal and int(10 * share) > int(10 * bar.tasks[0].completed):
             console.print(f"{title} {share:4.0%}  {status}", soft_wrap=True)
         bar.update(task, completed=share, status=status, refresh=True)

@@ -19,10 +19,10 @@ from filelock import FileLock, Timeout
 from marl_robots.core.errors import UserError, check_format
 from marl_robots.core.files import replacing, require_unused, slug, write_atomically
 from marl_robots.tasks.files import Tables, read_task_file
+from marl_robots.tasks.paths import map_paths
 
 RUN_FORMAT = 1
 SETTINGS = "settings.toml"
-MODEL = "model.mjz"
 LIBRARIES = ("marl-robots", "mujoco", "torch", "numpy", "gymnasium", "gymnasium-robotics")
 
 Checkpoint = Literal["best", "latest"]
@@ -103,8 +103,7 @@ class Run:
 
     def write_settings(self, tables: Tables) -> None:
         (self.path / "checkpoints").mkdir(exist_ok=True)
-        if "model" in tables["env"]:
-            tables = {**tables, "env": {**tables["env"], "model": MODEL}}
+        tables = {**tables, "env": map_paths(tables["env"], lambda path: Path(path).name)}
         write_atomically(self.path / SETTINGS, tomli_w.dumps(tables).encode())
 
     def checkpoint_path(self, which: Checkpoint) -> Path:

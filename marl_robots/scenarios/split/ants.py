@@ -11,9 +11,10 @@ from torch import Tensor
 from marl_robots.core.physics import Physics
 from marl_robots.core.settings import Count, Finite, NonNegative
 from marl_robots.core.specs import Channel
-from marl_robots.scenarios.base import Outcome, Sensor
+from marl_robots.scenarios.base import Outcome
 from marl_robots.scenarios.split import readings
 from marl_robots.scenarios.split.body import Partition, Range, agents_by_segments
+from marl_robots.scenarios.split.readings import Sensor
 from marl_robots.scenarios.split.runner import UprightRunner
 from marl_robots.scenarios.split.upstream import segmented_scene
 

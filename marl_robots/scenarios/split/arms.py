@@ -10,10 +10,11 @@ from torch import Tensor
 
 from marl_robots.core.physics import Physics
 from marl_robots.core.settings import Count, Finite, NonNegative
-from marl_robots.core.specs import Channel
-from marl_robots.scenarios.base import Outcome, Sensor
+from marl_robots.core.specs import Channel, axes
+from marl_robots.scenarios.base import Outcome
 from marl_robots.scenarios.split import readings
 from marl_robots.scenarios.split.body import SplitBody, effort, uniform
+from marl_robots.scenarios.split.readings import Sensor
 
 START_SPEED = 0.005
 
@@ -61,7 +62,7 @@ class Reacher(Arm):
 
     @cached_property
     def miss(self) -> Sensor:
-        channels = readings.axes("fingertip_from_target", "m", "world")
+        channels = axes("fingertip_from_target", "m", "world")
         return Sensor(channels, lambda sim: self.offset(sim, "fingertip", "target"), ("xpos",))
 
     def sensors(self) -> list[Sensor]:

@@ -13,11 +13,12 @@ from torch import Tensor
 
 from marl_robots.core.errors import UserError, unknown_name
 from marl_robots.core.physics import Physics
-from marl_robots.core.settings import Natural, NonNegative
+from marl_robots.core.settings import Count, Natural, NonNegative
 from marl_robots.core.specs import AgentSpec, Channel, TeamSpec
-from marl_robots.scenarios.base import Scenario, Sensor
+from marl_robots.scenarios.base import MAX_FRAME_SKIP, Scenario, Wiring
 from marl_robots.scenarios.split import readings
 from marl_robots.scenarios.split.anatomy import Anatomy, rings
+from marl_robots.scenarios.split.readings import Sensor
 from marl_robots.scenarios.split.upstream import gymnasium_scene
 
 JOINT_CATEGORIES = ("qpos", "qvel", "qfrc_actuator")
@@ -47,6 +48,7 @@ class SplitBody(Scenario):
     each joint the categories of its ring.
     """
 
+    frame_skip: Count
     agent_conf: str | None = None
     agents: dict[str, list[str]] | None = None
     """A split of the user's own, in place of `agent_conf`: agent name to joint names."""
@@ -65,13 +67,18 @@ class SplitBody(Scenario):
     NORMAL_VELOCITY_NOISE: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        if self.frame_skip > MAX_FRAME_SKIP:
+            raise UserError(f"env.frame_skip can be {MAX_FRAME_SKIP:,} at most. Lower it.")
         if self.agent_conf is not None:
             self.split(self.agent_conf)
         known = dict.fromkeys((*JOINT_CATEGORIES, *BODY_CATEGORIES, *self.OWN_CATEGORIES))
         for category in (name for ring in self.local_categories or () for name in ring):
             if category not in known:
                 raise unknown_name("category in env.local_categories", category, known)
+
+    @property
+    def substeps(self) -> int:
+        return self.frame_skip
 
     def scene(self) -> mujoco.MjSpec:
         return gymnasium_scene(self.FILE)
@@ -201,7 +208,25 @@ class SplitBody(Scenario):
         return readings.joint_sensors(self.anatomy) | readings.body_sensors(self.anatomy)
 
     def sensors(self) -> list[Sensor]:
+        """All that could be read."""
         return list(self.field_sensors.values())
+
+    def wiring(self, worlds: int) -> Wiring:
+        """Only the sensors that the spec names are computed, and the names become one gather."""
+        spec, wanted = self.spec, set(self.spec.channels)
+        sensors = [each for each in self.sensors() if not wanted.isdisjoint(each.channels)]
+        sensed = [channel for sensor in sensors for channel in sensor.channels]
+        column_of = {channel: column for column, channel in enumerate(sensed)}
+        columns = torch.tensor([column_of[c] for c in spec.channels]).expand(worlds, -1)
+        commanded = [command.name for command in spec.commands]
+        controls = torch.tensor([commanded.index(name) for name in self.controls]).expand(
+            worlds, -1
+        )
+        return Wiring(
+            lambda sim: torch.cat([each.read(sim) for each in sensors], dim=1).gather(1, columns),
+            lambda sim, actions, mark: actions.gather(1, controls),
+            {field for sensor in sensors for field in sensor.fields},
+        )
 
     @cached_property
     def rest_pose(self) -> Tensor:

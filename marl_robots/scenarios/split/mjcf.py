@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated
 
 import mujoco
 import numpy as np
 import torch
-from pydantic import BeforeValidator
 from torch import Tensor
 
 from marl_robots.core.errors import UserError, unknown_name
@@ -18,15 +16,14 @@ from marl_robots.core.physics import Physics
 from marl_robots.core.settings import Count, Finite, NonNegative
 from marl_robots.core.specs import Channel
 from marl_robots.physics.models import compile_scene, known_deprecations_ignored, read_scene
+from marl_robots.robots.settings import PathText
 from marl_robots.scenarios.split.body import Range, within
 from marl_robots.scenarios.split.runner import UprightRunner
 
 
 @dataclass(frozen=True, kw_only=True)
 class SplitMjcf(UprightRunner):
-    model: Annotated[
-        str, BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)
-    ]
+    model: PathText
     main_body: str | None = None
     """Whose speed and height count. By default, the root of the first driven joint's tree."""
     keyframe: str | None = None
@@ -43,11 +40,12 @@ class SplitMjcf(UprightRunner):
             raise UserError(f"{self.model} has no actuators. Add one for each joint to drive.")
         return scene
 
-    def archive(self, path: Path) -> None:
-        """Write the model, with its meshes and includes, as one .mjz file."""
-        scene = self.scene()
+    def archived(self, folder: Path) -> "SplitMjcf":
+        """One .mjz file holds the model, with its meshes and includes."""
+        scene, path = self.scene(), folder / "model.mjz"
         with known_deprecations_ignored():
             scene.encode(str(path), compile_scene(scene))
+        return replace(self, model=str(path))
 
     @cached_property
     def torso(self) -> int:

@@ -8,9 +8,10 @@ from torch import Tensor
 from marl_robots.core.physics import Physics
 from marl_robots.core.settings import Count, Finite, NonNegative
 from marl_robots.core.specs import Channel
-from marl_robots.scenarios.base import Outcome, Sensor
+from marl_robots.scenarios.base import Outcome
 from marl_robots.scenarios.split import readings
 from marl_robots.scenarios.split.body import SplitBody
+from marl_robots.scenarios.split.readings import Sensor
 
 
 @dataclass(frozen=True, kw_only=True)

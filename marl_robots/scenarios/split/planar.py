@@ -12,9 +12,9 @@ from torch import Tensor
 from marl_robots.core.physics import Physics
 from marl_robots.core.settings import Count, Finite, NonNegative
 from marl_robots.core.specs import Channel
-from marl_robots.scenarios.base import Sensor
 from marl_robots.scenarios.split import readings
 from marl_robots.scenarios.split.body import Range
+from marl_robots.scenarios.split.readings import Sensor
 from marl_robots.scenarios.split.runner import Runner, UprightRunner
 from marl_robots.scenarios.split.upstream import packaged_scene
 

@@ -1,13 +1,14 @@
 """Named sensors for MuJoCo's own fields."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import mujoco
+from torch import Tensor
 
-from marl_robots.core.specs import Channel
-from marl_robots.scenarios.base import Sensor
+from marl_robots.core.physics import Physics
+from marl_robots.core.specs import Channel, axes
 from marl_robots.scenarios.split.anatomy import Anatomy
 
 SPATIAL_INERTIA = ("xx", "yy", "zz", "xy", "xz", "yz", "mx", "my", "mz", "mass")
@@ -15,8 +16,15 @@ SPATIAL_INERTIA = ("xx", "yy", "zz", "xy", "xz", "yz", "mx", "my", "mz", "mass")
 COM_FRAME = "world axes at the centre of mass"
 
 
-def axes(name: str, unit: str, frame: str, letters: Sequence[str] = "xyz") -> list[Channel]:
-    return [Channel(f"{name}.{letter}", unit, frame) for letter in letters]
+@dataclass(frozen=True)
+class Sensor:
+    """Named readings that are computed together."""
+
+    channels: Sequence[Channel]
+    read: Callable[[Physics], Tensor]
+    """Returns shape (world, channel)."""
+    fields: tuple[str, ...] = ()
+    """The derived MjData fields that `read` uses."""
 
 
 def clipped(channels: Sequence[Channel]) -> list[Channel]:

@@ -1,0 +1,86 @@
+"""Policies that are not trained as they stand: random play, and a team of another size."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from marl_robots.core.errors import UserError
+from marl_robots.core.seeds import generator_for
+from marl_robots.core.specs import TeamSpec
+from marl_robots.core.step import Policy, no_memory, random_commands
+
+Tensors = dict[str, Tensor]
+
+
+class RandomPolicy:
+    """Implements `Policy`, with commands that are uniform within their limits."""
+
+    def __init__(self, spec: TeamSpec) -> None:
+        self.spec, self._generator = spec, generator_for(0, "random policy")
+        self._limits = {group.name: torch.tensor(group.limits) for group in spec.groups}
+
+    def initial_memory(self, worlds: int) -> Tensors:
+        return no_memory(self.spec, worlds)
+
+    def act(
+        self, observation: Mapping[str, Tensor], memory: Mapping[str, Tensor]
+    ) -> tuple[Tensors, Tensors]:
+        worlds = len(next(iter(observation.values())))
+        return random_commands(self._limits, worlds, self._generator), dict(memory)
+
+
+class Recast:
+    """Implements `Policy` for any number of robots, with a policy whose robots of a kind are alike.
+
+    The new team is played in shifts of the trained size, each of which counts as another world.
+    """
+
+    def __init__(self, policy: Policy, spec: TeamSpec) -> None:
+        self.spec, self._policy = spec, policy
+        trained, wanted = ([g.agents[0].kind for g in each.groups] for each in (policy.spec, spec))
+        if trained != wanted:
+            raise UserError(
+                f"The team has robots of the kinds {', '.join(trained)}, but the task has "
+                f"{', '.join(wanted)}. Use the task that the team was trained on."
+            )
+        firsts = (tuple(group.agents[0] for group in each.groups) for each in (policy.spec, spec))
+        TeamSpec.check_fits(*(dataclasses.replace(spec, agents=agents) for agents in firsts))
+        pairs = list(zip(policy.spec.groups, spec.groups, strict=True))
+        self._shifts = max(math.ceil(new.size / old.size) for old, new in pairs)
+        self._sizes = {new.name: (old.size, new.size) for old, new in pairs}
+
+    def initial_memory(self, worlds: int) -> Tensors:
+        return {
+            name: own.new_zeros(self._sizes[name][1], worlds, own.shape[2])
+            for name, own in self._policy.initial_memory(1).items()
+        }
+
+    def act(
+        self, observation: Mapping[str, Tensor], memory: Mapping[str, Tensor]
+    ) -> tuple[Tensors, Tensors]:
+        commands, following = self._policy.act(
+            {name: self._fold(name, observation[name]) for name in self._sizes},
+            {
+                name: self._fold(name, memory[name].transpose(0, 1)).transpose(0, 1)
+                for name in memory
+            },
+        )
+        return (
+            {name: self._unfold(name, own) for name, own in commands.items()},
+            {
+                name: self._unfold(name, own.transpose(0, 1)).transpose(0, 1)
+                for name, own in following.items()
+            },
+        )
+
+    def _fold(self, group: str, values: Tensor) -> Tensor:
+        trained, wanted = self._sizes[group]
+        padded = values[:, torch.arange(self._shifts * trained) % wanted]
+        return padded.unflatten(1, (self._shifts, trained)).flatten(0, 1)
+
+    def _unfold(self, group: str, values: Tensor) -> Tensor:
+        joined = values.unflatten(0, (len(values) // self._shifts, self._shifts)).flatten(1, 2)
+        return joined[:, : self._sizes[group][1]]

@@ -1,0 +1,1 @@
+"""Teams of whole robots in an arena."""

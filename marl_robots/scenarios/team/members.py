@@ -1,0 +1,104 @@
+"""What a task file says about each kind of robot: how many, where, and what they sense."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BeforeValidator, Field
+
+from marl_robots.core.errors import UserError
+from marl_robots.core.settings import Count, Finite, NonNegative, Positive, table_of, tables_of
+from marl_robots.robots.robot import Robot
+from marl_robots.robots.settings import RobotSettings
+
+MAX_ROBOTS = 64
+Angle = Annotated[Positive, Field(le=360)]
+Pose = Annotated[list[Finite], Field(min_length=2, max_length=4)]
+"""x and y, or x, y and yaw, or x, y, z and yaw: metres and degrees."""
+Spread = tuple[NonNegative, NonNegative, NonNegative]
+"""How far x, y and yaw may each stray from a pose."""
+
+
+def unpack_pose(pose: list[float]) -> tuple[float, float, float, float]:
+    """x, y, z and the yaw in radians."""
+    x, y, *rest = pose
+    z, yaw = [0.0, 0.0, *rest][-2:]
+    return x, y, z, math.radians(yaw)
+
+
+def _listed(poses: Any) -> Any:
+    return (
+        [poses] if isinstance(poses, list) and poses and not isinstance(poses[0], list) else poses
+    )
+
+
+Poses = Annotated[list[Pose], Field(min_length=1), BeforeValidator(_listed)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tracking:
+    range: Positive | None = None
+    field_of_view: Angle = 360.0
+    slots: Annotated[Count, Field(le=MAX_ROBOTS)] | None = None
+    """How many of the nearest are reported."""
+    heading: bool = False
+    velocity: bool = False
+    height: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scan:
+    rays: Annotated[Count, Field(le=1440)] = 16
+    range: Positive = 3.5
+    field_of_view: Angle = 360.0
+    link: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RobotKind(RobotSettings):
+    count: Annotated[Count, Field(le=MAX_ROBOTS)] | None = None
+    start: Poses | None = None
+    spread: Spread = (0.0, 0.0, 0.0)
+    encoders: bool | None = None
+    """By default, on unless a twist drives all its joints."""
+    imu: bool | str = False
+    odometry: bool | None = None
+    """By default, on for a twist."""
+    force: list[str] = field(default_factory=list)
+    scan: Annotated[Scan | None, table_of(Scan, "scan")] = None
+    neighbours: Annotated[Tracking | None, table_of(Tracking, "neighbours")] = None
+    tracks: Annotated[dict[str, Tracking], tables_of(Tracking, "tracks")] = field(
+        default_factory=dict
+    )
+
+
+class Squad(NamedTuple):
+    """The robots of one kind."""
+
+    name: str
+    kind: RobotKind
+    robot: Robot
+    names: tuple[str, ...]
+
+
+def head_counts(kinds: dict[str, RobotKind], team: list[str], total: int | None) -> dict[str, int]:
+    """Kinds with no count of their own take turns to bring those in `team` up to `total`."""
+    counts = {}
+    for name, kind in kinds.items():
+        if kind.start is not None and kind.count not in (None, len(kind.start)):
+            raise UserError(f"env.robots.{name} needs one start for each of its count. Add them.")
+        counts[name] = kind.count or len(kind.start or ())
+    free = [name for name in team if not counts[name]]
+    left = len(free) if total is None else total - sum(counts[name] for name in team)
+    if left < len(free) or (left and not free):
+        fixed = sum(counts[name] for name in team)
+        least = f"at least {fixed + len(free)}" if free else f"exactly {fixed}"
+        raise UserError(
+            f"env.num_robots is {total}, but env.robots has {least}. Change either of them."
+        )
+    for number in range(left):
+        counts[free[number % len(free)]] += 1
+    counts = {name: count or 1 for name, count in counts.items()}
+    if sum(counts.values()) > MAX_ROBOTS:
+        raise UserError(f"A task can have {MAX_ROBOTS} robots at most. Use fewer.")
+    return counts
