@@ -63,9 +63,7 @@ def check(kind: Any, value: object, name: str) -> Any:
 
 def table_of(kind: type, section: str) -> BeforeValidator:
     """For a setting that is itself a table, whose names are then checked too."""
-    return BeforeValidator(
-        lambda table: parse(kind, table, section) if isinstance(table, Mapping) else table
-    )
+    return BeforeValidator(lambda table: _parse_if_table(kind, table, section))
 
 
 def tables_of(kind: type, section: str) -> BeforeValidator:
@@ -73,10 +71,14 @@ def tables_of(kind: type, section: str) -> BeforeValidator:
         if not isinstance(tables, Mapping):
             return tables
         return {
-            name: table_of(kind, f"{section}.{name}").func(each) for name, each in tables.items()
-        }  # type: ignore[call-arg]
+            name: _parse_if_table(kind, each, f"{section}.{name}") for name, each in tables.items()
+        }
 
     return BeforeValidator(parse_each)
+
+
+def _parse_if_table(kind: type, value: object, section: str) -> object:
+    return parse(kind, value, section) if isinstance(value, Mapping) else value
 
 
 def to_table(settings: Any) -> dict[str, Any]:

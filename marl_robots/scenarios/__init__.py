@@ -7,6 +7,10 @@ from marl_robots.core.errors import UserError, unknown_name
 from marl_robots.scenarios.base import Scenario
 from marl_robots.scenarios.split import ants, arms, humanoids, pendulums, planar, swimmers
 from marl_robots.scenarios.split.mjcf import SplitMjcf
+from marl_robots.scenarios.team.carrying import Carry
+from marl_robots.scenarios.team.coverage import Coverage
+from marl_robots.scenarios.team.doorway import Doorway
+from marl_robots.scenarios.team.pursuit import Pursuit
 from marl_robots.scenarios.team.pushing import Push
 from marl_robots.scenarios.team.scenario import Team
 
@@ -33,6 +37,10 @@ GAMES: dict[str, type[Scenario]] = {
     "mjcf": SplitMjcf,
     "team": Team,
     "push": Push,
+    "doorway": Doorway,
+    "carry": Carry,
+    "coverage": Coverage,
+    "pursuit": Pursuit,
 }
 KINDS = ("mamujoco", *GAMES)
 

@@ -27,7 +27,8 @@ class Rules:
         self._endings = {name: own.get(name, getattr(game, name)) for name in HOOKS[1:]}
 
     def judge(self, before: World, now: World, robots: int) -> Outcome:
-        terms, worlds = {}, len(now.state)
+        terms: dict[str, Tensor] = {}
+        worlds = len(now.state)
         for rewards in self._rewards:
             found = rewards(before, now)
             if not isinstance(found, Mapping):

@@ -157,7 +157,7 @@ class Team(Scenario):
     def assembly(self) -> Assembly:
         placements = []
         for squad in self.cast.values():
-            poses = map(unpack_pose, squad.kind.start or [[0, 0]] * len(squad.names))
+            poses = map(unpack_pose, squad.kind.start or [[0.0, 0.0]] * len(squad.names))
             for name, (x, y, z, yaw) in zip(squad.names, poses, strict=True):
                 turn = 0.0 if squad.robot.floating else yaw
                 placements.append(Placement(name, squad.robot, (x, y, z), turn))
@@ -196,12 +196,13 @@ class Team(Scenario):
         }
 
     def overview(self) -> float:
-        poses = [
-            (each.start, each.spread) for each in (*self.props.values(), *self.robots.values())
+        starts = [
+            math.hypot(*pose[:2]) + math.hypot(*each.spread[:2])
+            for each in self._stated.values()
+            for pose in each.start or ()
         ]
-        reaches = [math.hypot(*p[:2]) + math.hypot(*s[:2]) for ps, s in poses for p in ps or ()]
         margin = max(squad.robot.radius for squad in self.squads)
-        return max(*reaches, self.scatter.reach if self._scattered else 0, 0.5) + margin
+        return max(*starts, self.scatter.reach if self._scattered else 0, 0.5) + margin
 
     def archived(self, folder: Path) -> "Team":
         robots: dict[str, Any] = {
@@ -213,11 +214,17 @@ class Team(Scenario):
     # Starts.
 
     @cached_property
-    def _given(self) -> dict[str, Given]:
+    def _stated(self) -> dict[str, Thing | RobotKind]:
+        """All that can move, and has its start given."""
         moving = {name: thing for name, thing in self.props.items() if thing.motion != "fixed"}
-        floating = {name: squad.kind for name, squad in self.cast.items() if squad.robot.floating}
-        stated: dict[str, Thing | RobotKind] = {**moving, **floating}
-        return {name: Given(each.start, each.spread) for name, each in stated.items() if each.start}
+        floating = {
+            name: s.kind for name, s in self.cast.items() if s.robot.floating and s.kind.start
+        }
+        return {**moving, **floating}
+
+    @cached_property
+    def _given(self) -> dict[str, Given]:
+        return {name: Given(each.start or [], each.spread) for name, each in self._stated.items()}
 
     @cached_property
     def _scattered(self) -> dict[str, int]:

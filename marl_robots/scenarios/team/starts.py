@@ -39,6 +39,11 @@ def between(low: float, high: float, shape: Sequence[int], generator: torch.Gene
     return torch.empty(shape).uniform_(low, high, generator=generator)
 
 
+def within_square(cells: Points, side: float) -> NDArray[np.float64]:
+    """A rank for `Scatter` that uses all cells in a square about the origin."""
+    return np.where(np.maximum(abs(cells.real), abs(cells.imag)) < side / 2, 0.0, np.inf)
+
+
 class Given:
     """Stated poses, each within its spread."""
 

@@ -76,7 +76,7 @@ def build_arena(things: Mapping[str, Thing]) -> mujoco.MjSpec:
     """Each object is a body named NAME/NUMBER."""
     arena = mujoco.MjSpec()
     arena.worldbody.add_geom(name="floor", type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
-    light = arena.worldbody.add_light(pos=(0, 0, 6), dir=(0.2, 0.3, -1))
+    light = arena.worldbody.add_light(pos=(0, 0, 6), dir=(0, 0, -1))
     light.type = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
     for name, thing in things.items():
         for number, pose in enumerate(thing.start):
