@@ -21,6 +21,7 @@ import warp as wp
 from learning import cli
 
 import marl_robots as mr
+from marl_robots.core.recording import no_collection
 from marl_robots.learning.algorithms import ALGORITHMS
 from marl_robots.physics.capacity import Capacity
 
@@ -66,8 +67,8 @@ def bare_rate(env, steps):
         model = mjw.put_model(scenario.compiled)
         model.opt.warn_overflow = False
         data = mjw.make_data(scenario.compiled, env.num_envs, nconmax=contacts, njmax=constraints)
-        with wp.ScopedCapture() as capture:
-            for _ in range(scenario.frame_skip):
+        with no_collection(), wp.ScopedCapture() as capture:
+            for _ in range(scenario.substeps):
                 mjw.step(model, data)
         wp.to_torch(data.qpos).copy_(physics.qpos)
         controls = wp.to_torch(data.ctrl)

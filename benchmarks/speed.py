@@ -58,7 +58,7 @@ def bare_rate(task, steps, worlds=WORLDS, **settings):
 
     def step(action):
         controls[:] = action
-        batch.step(nstep=scenario.frame_skip)
+        batch.step(nstep=scenario.substeps)
 
     return rate(step, np.random.default_rng(0).uniform(-1, 1, (steps, *controls.shape)), worlds)
 

@@ -30,7 +30,7 @@ def changed_by(operation, arguments, keywords):
 
 
 class EmulatedCapture(TorchDispatchMode):
-    stream = staticmethod(nullcontext)
+    side_stream = staticmethod(lambda: nullcontext)
     replayed = 0
 
     def __init__(self, generators):

@@ -11,6 +11,7 @@ from marl_robots.core.specs import AgentSpec, Channel, Command, TeamSpec
 from marl_robots.core.step import Observation, Step, flatten_actions
 from marl_robots.evaluation.episodes import score
 from marl_robots.learning.algorithms import ALGORITHMS, find_algorithm
+from marl_robots.tasks.task import Task
 
 ON_POLICY = [name for name, each in ALGORITHMS.items() if each.family == "ppo"]
 OFF_POLICY = [name for name in ALGORITHMS if name not in ON_POLICY]
@@ -40,6 +41,10 @@ def small(algo, **changes):
     known = {field.name for field in dataclasses.fields(find_algorithm(algo).Settings)}
     table = {**SMALL, "replay_size": 4096, "batch_size": 32, "steps_per_update": 32}
     return {name: value for name, value in table.items() if name in known} | changes
+
+
+def scenario_of(env):
+    return Task.load(env["kind"], {"env": env}).scenario
 
 
 def team_spec(shapes, state, shared_reward=True):

@@ -13,12 +13,17 @@ import marl_robots as mr
 from marl_robots.cli.main import main
 from marl_robots.learning import algorithms
 from marl_robots.learning.algorithms import ALGORITHMS
+from marl_robots.scenarios.team.members import RobotKind, Tracking
+from marl_robots.scenarios.team.scenario import TeamScenario
+from marl_robots.scenarios.team.things import Thing
 from marl_robots.tasks.task import task_tables
 from marl_robots.training.plan import Plan
 
 ROOT = Path(__file__).parents[1]
 EXTENDING = ROOT / "docs/extending.md"
-PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {EXTENDING})]
+# These pages' examples are files, which their own tests run.
+APART = {EXTENDING, ROOT / "docs/teams.md", ROOT / "docs/tutorial.md"}
+PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - APART)]
 
 
 def blocks(language):
@@ -54,6 +59,16 @@ def test_every_learner_setting_is_explained():
     page = (ROOT / "docs/learners.md").read_text()
     fields = {f.name for each in ALGORITHMS.values() for f in dataclasses.fields(each.Settings)}
     assert [name for name in (*ALGORITHMS, *fields) if f"`{name}`" not in page] == []
+
+
+def test_every_team_setting_is_explained():
+    pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("teams", "robots"))
+    fields = {
+        f.name
+        for kind in (TeamScenario, RobotKind, Thing, Tracking)
+        for f in dataclasses.fields(kind)
+    }
+    assert {name for name in fields if f"`{name}`" not in pages} == {"robots", "objects"}
 
 
 @pytest.fixture

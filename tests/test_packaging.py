@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-DATA = {"tasks": "_tasks", "controllers": "_controllers"}
+DATA = {"assets": "_assets", "tasks": "_tasks", "controllers": "_controllers"}
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 

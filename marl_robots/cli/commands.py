@@ -84,7 +84,7 @@ class Info(Command):
         from marl_robots.training.plan import Plan
 
         changes = {**overrides, **({"algo": self.algo} if self.algo else {})}
-        print(*info_lines(Plan.from_tables(task_tables(self.task, changes))), sep="\n")
+        print(*info_lines(Plan.from_tables(task_tables(self.task, changes), self.task)), sep="\n")
 
 
 @dataclass(frozen=True)

@@ -31,13 +31,19 @@ def info_lines(plan: "Plan") -> Iterator[str]:
     spec = scenario.spec
     yield f"{task.name}: {task.description}" if task.description else task.name
     yield f"One step is {scenario.period:g} s; an episode has up to {scenario.max_episode_steps}."
-    for agent in spec.agents:
+    for _, run in groupby(spec.agents, lambda each: (each.kind, each.inputs, each.outputs)):
+        agent, *alike = run
         group = next(group.name for group in spec.groups if agent in group.agents)
-        yield f"\n{agent.name} (in {group})"
+        yield f"\n{agent.name}{f' to {alike[-1].name}' if alike else ''} (in {group})"
         drives = [f"{c.name}[{c.low:g},{c.high:g}]" for c in agent.outputs]
         yield _wrapped(f"  drives {len(drives)}", drives)
         yield _wrapped(f"  sees {len(agent.inputs)}", _channels(agent.inputs))
     yield "\n" + _wrapped(f"state {len(spec.state)}", _channels(spec.state))
+    for name, notes in scenario.notes().items():
+        yield from [f"\nNotes on {name}"] if notes else []
+        yield from (
+            textwrap.fill(n, WIDTH, initial_indent="  ", subsequent_indent="    ") for n in notes
+        )
     yield "\n" + _wrapped("rewards", _settings(reward_weights(scenario, task.rewards)))
     yield _wrapped("env", _settings(tables["env"]))
     yield _wrapped("algo", [plan.algo])
@@ -60,11 +66,14 @@ def _channels(channels: Sequence[Channel]) -> list[str]:
     return words
 
 
-def _settings(table: Mapping[str, Any]) -> list[str]:
-    return [
-        f"{name}={list(value) if isinstance(value, tuple) else value}"
-        for name, value in table.items()
-    ]
+def _settings(table: Mapping[str, Any], prefix: str = "") -> list[str]:
+    words = []
+    for name, value in table.items():
+        if isinstance(value, Mapping):
+            words += _settings(value, f"{prefix}{name}.")
+        else:
+            words.append(f"{prefix}{name}={list(value) if isinstance(value, tuple) else value}")
+    return words
 
 
 def _wrapped(label: str, words: Sequence[str]) -> str:

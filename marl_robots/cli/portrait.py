@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.image import imsave
 
 from marl_robots.core.files import replacing
-from marl_robots.envs.drawing import _add_backdrop, _open_gl, agent_colour
+from marl_robots.envs.drawing import add_backdrop, agent_colour, open_gl
 from marl_robots.physics.models import compile_scene
 from marl_robots.robots.limits import EVERY_WAY
 from marl_robots.robots.posed import Posed
@@ -30,7 +30,7 @@ def draw_portrait(robot: Robot, path: Path) -> None:
     scene.worldbody.add_light(
         dir=(-0.3, -0.2, -1), type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, castshadow=False
     ).diffuse = (0.35, 0.35, 0.35)
-    _add_backdrop(scene)
+    add_backdrop(scene)
     home = Posed(compile_scene(scene), robot.home)
     model = home.model
     model.vis.global_.offwidth, model.vis.global_.offheight = 2 * SIDE, SIDE
@@ -39,7 +39,7 @@ def draw_portrait(robot: Robot, path: Path) -> None:
     camera.lookat, camera.distance = (high + low) / 2, 1.35 * np.linalg.norm(high - low)
     camera.azimuth, camera.elevation = 140.0, -20.0
 
-    gl = _open_gl(2 * SIDE, SIDE)
+    gl = open_gl(2 * SIDE, SIDE)
     context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_150)
     mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
     _draw_half(home, camera, context, 0, "Appearance")

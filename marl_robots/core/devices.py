@@ -38,7 +38,19 @@ def obstacle(device: str, backend: str | None) -> str | None:
         return "CUDA finds no GPU. Check the NVIDIA driver with nvidia-smi, or use the device cpu."
     if needs_warp and find_spec("mujoco_warp") is None:
         return "MuJoCo Warp is not installed. In a clone of marl-robots, run: pip install '.[gpu]'"
+    if device == "cuda" and not _warp_finds_cuda():
+        return (
+            "The NVIDIA driver is too old for this build of Warp. Install R580 or later, or "
+            "Warp's build for CUDA 12, or use the device cpu."
+        )
     return None
+
+
+def _warp_finds_cuda() -> bool:
+    import warp as wp
+
+    with wp.ScopedLogLevel(wp.LOG_WARNING):
+        return bool(wp.is_cuda_available())
 
 
 def on_device(device: str) -> AbstractContextManager[None]:

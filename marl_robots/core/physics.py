@@ -1,6 +1,6 @@
 """What a physics back end offers to environments and scenarios."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Protocol
 
 from torch import Tensor
@@ -31,9 +31,9 @@ class Physics(Protocol):
     def reset(self, worlds: Tensor, qpos: Tensor, qvel: Tensor) -> None:
         """Restart the masked worlds from the given states."""
 
-    def cast(self, origins: Tensor, directions: Tensor, ignored: Sequence[int]) -> Tensor:
-        """How far each ray goes, or -1, in the present pose. Rays are (world, ray, 3), and each
-        passes through one `ignored` body. Only geoms in `SOLID_GROUPS` stop them."""
+    def cast(self, origins: Tensor, directions: Tensor) -> Tensor:
+        """How far each ray goes, or -1, in the present pose. Rays are (world, ray, 3), and
+        pass through markers."""
 
     def vary(self, field: str) -> Tensor:
         """Give each world its own copy of an MjModel field, and return a live view of them."""

@@ -7,9 +7,8 @@ the host, and pass whatever has to run on the host each time to `on_host` or `in
 import gc
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import cache
 from typing import Any, TypeVar
 
 import torch
@@ -25,16 +24,27 @@ class CudaCapture:
     def __init__(self, generators: Sequence[torch.Generator]) -> None:
         self._generators = generators
         self._pool = torch.cuda.graph_pool_handle()
+        # The pool cannot reuse the blocks that the rehearsal left in the cache.
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()
 
     @staticmethod
-    @contextmanager
-    def stream() -> Iterator[None]:
-        """The default stream cannot be captured, and autograd remembers where it first ran."""
-        main, side = torch.cuda.current_stream(), _side_stream()
-        side.wait_stream(main)
-        with torch.cuda.stream(side):
-            yield
-        main.wait_stream(side)
+    def side_stream() -> Callable[[], AbstractContextManager[None]]:
+        """The default stream cannot be captured, and autograd remembers where it first ran.
+
+        Each recorder has its own, since destroying a graph frees its stream's cuBLAS workspace.
+        """
+        side = torch.cuda.Stream()
+
+        @contextmanager
+        def entered() -> Iterator[None]:
+            main = torch.cuda.current_stream()
+            side.wait_stream(main)
+            with torch.cuda.stream(side):
+                yield
+            main.wait_stream(side)
+
+        return entered
 
     def begin(self) -> None:
         self._graph = torch.cuda.CUDAGraph()
@@ -47,11 +57,6 @@ class CudaCapture:
             warnings.filterwarnings("ignore", message=".*Graph is empty.*")
             self._graph.capture_end()
         return self._graph.replay
-
-
-@cache
-def _side_stream() -> torch.cuda.Stream:
-    return torch.cuda.Stream()
 
 
 CAPTURES: dict[str, Any] = {"cuda": CudaCapture}
@@ -73,6 +78,7 @@ _tape: ContextVar[_Tape | None] = ContextVar("tape", default=None)
 class Recorder:
     def __init__(self, device: str | None = None) -> None:
         self._capture = CAPTURES.get(str(device))
+        self._stream = nullcontext if self._capture is None else self._capture.side_stream()
         self._tapes: dict[Hashable, _Tape] = {}
         self.generators: list[torch.Generator] = []
         """All that recorded work draws from."""
@@ -92,31 +98,43 @@ class Recorder:
         assert self._capture is not None
         if key not in self._tapes:
             self._tapes[key] = _Tape(None)
-            with self._capture.stream(), _using(self._tapes[key]):
+            with self._stream(), _using(self._tapes[key]):
                 return work()
         if self._tapes[key].capture is None:
-            self._tapes[key] = _record(self._capture(self.generators), work)
+            with self._stream(), no_collection():
+                self._tapes[key] = _record(self._capture(self.generators), work)
         tape = self._tapes[key]
         for call in tape.calls:
             call()
         result: T = tape.result
         return result
 
+    def forget(self) -> None:
+        """Free the graphs' memory now: they refer back to their owners."""
+        self._tapes.clear()
+
 
 def _record(capture: CudaCapture, work: Call) -> _Tape:
-    tape, collecting = _Tape(capture), gc.isenabled()
-    # Freeing an old graph or array in the middle of a capture would spoil it.
-    gc.collect()
-    gc.disable()
-    with capture.stream(), _using(tape):
+    tape = _Tape(capture)
+    with _using(tape):
         capture.begin()
         try:
             tape.result = work()
         finally:
-            if collecting:
-                gc.enable()
             tape.calls.append(capture.end())
     return tape
+
+
+@contextmanager
+def no_collection() -> Iterator[None]:
+    """Freeing an old graph or array in the middle of a capture would spoil it."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 @contextmanager

@@ -101,6 +101,7 @@ class BatchedEnv:
 
     def close(self) -> None:
         """The batch's threads end when the env is dropped."""
+        self.recorder.forget()
 
     def _observe(self) -> Observation:
         return Observation(self.spec, self.simulation.read().float())

@@ -52,7 +52,7 @@ def has_display() -> bool:
 def painted_model(scenario: Scenario) -> mujoco.MjModel:
     """The scenario's model, with an endless floor and coloured limbs. It is never simulated."""
     scene = scenario.scene()
-    _add_backdrop(scene)
+    add_backdrop(scene)
     model = compile_scene(scene)
     roots = {model.body_rootid[body] for bodies in scenario.limbs().values() for body in bodies}
     on_robot = np.isin(model.body_rootid[model.geom_bodyid], list(roots))
@@ -69,7 +69,7 @@ def painted_model(scenario: Scenario) -> mujoco.MjModel:
     return model
 
 
-def _add_backdrop(scene: mujoco.MjSpec) -> None:
+def add_backdrop(scene: mujoco.MjSpec) -> None:
     for number, texture in enumerate(scene.textures):
         if texture.type == mujoco.mjtTexture.mjTEXTURE_SKYBOX:
             # No longer the sky, but still there for any material that uses it.
@@ -132,7 +132,7 @@ class Camera:
     """Draws off screen, with or without a display."""
 
     def __init__(self, scenario: Scenario, width: int = 640, height: int = 360) -> None:
-        self._gl = _open_gl(width, height)
+        self._gl = open_gl(width, height)
         self._stage = Stage(scenario)
         self._agents = list(scenario.limbs())
         model = self._stage.model
@@ -172,7 +172,7 @@ class Camera:
         self._gl.free()
 
 
-def _open_gl(width: int, height: int) -> Any:
+def open_gl(width: int, height: int) -> Any:
     """MuJoCo picks its GL platform on import, and never a headless one: so choose here."""
     platform = os.environ.get("MUJOCO_GL", "").lower()
     if not platform and not has_display():

@@ -1,7 +1,7 @@
 """The CPU back end: `mujoco.batch`, on a pool of threads."""
 
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import mujoco
 import numpy as np
@@ -83,9 +83,9 @@ class CpuPhysics:
             # As in Gymnasium, where no force has been computed before the first step.
             self.derived["cfrc_ext"].numpy()[ids] = 0.0
 
-    def cast(self, origins: Tensor, directions: Tensor, ignored: Sequence[int]) -> Tensor:
+    def cast(self, origins: Tensor, directions: Tensor) -> Tensor:
         rays = (origins.numpy(), directions.numpy())
-        return torch.from_numpy(self._batch.ray(*rays, SOLID_GROUPS, bodyexclude=ignored)[0])
+        return torch.from_numpy(self._batch.ray(*rays, SOLID_GROUPS)[0])
 
     def vary(self, field: str) -> Tensor:
         return torch.from_numpy(self._batch.expand(field))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import mujoco
@@ -43,7 +43,7 @@ class WarpPhysics:
     """Implements `Physics`. Nothing in a step or a reset waits for the device.
 
     A world that ran out of room for contacts counts as diverged, so that its step is not learned
-    from. The host hears of that a few steps later, and doubles the buffers.
+    from. The host hears of that without waiting, so somewhat later, and doubles the buffers.
     """
 
     derived: Mapping[str, Tensor]
@@ -152,13 +152,17 @@ class WarpPhysics:
     def _copy_derived(self) -> dict[str, Tensor]:
         return {name: live.clone() for name, live in self.derived.items()}
 
-    def cast(self, origins: Tensor, directions: Tensor, ignored: Sequence[int]) -> Tensor:
-        key, shape = tuple(ignored), origins.shape[:2]
-        if key not in self._rays:
+    def cast(self, origins: Tensor, directions: Tensor) -> Tensor:
+        shape = tuple(origins.shape[:2])
+        if shape not in self._rays:
             with self._graphs.direct():
                 arrays = [wp.zeros(shape, dtype=each) for each in (wp.vec3, wp.vec3, float, int)]
-                self._rays[key] = [*arrays, wp.zeros_like(arrays[0]), wp.array(key, dtype=int)]
-        starts, aims, distances, geoms, normals, bodies = self._rays[key]
+                self._rays[shape] = [
+                    *arrays,
+                    wp.zeros_like(arrays[0]),
+                    wp.full(shape[1], -1, dtype=int),
+                ]
+        starts, aims, distances, geoms, normals, bodies = self._rays[shape]
 
         def trace() -> None:
             mjw.kinematics(self._model, self._data)
@@ -169,7 +173,7 @@ class WarpPhysics:
         lagging = self._copy_derived()
         wp.to_torch(starts).copy_(origins)
         wp.to_torch(aims).copy_(directions)
-        on_host(lambda: self._graphs.launch(key, trace))
+        on_host(lambda: self._graphs.launch(shape, trace))
         for name, live in self.derived.items():
             live.copy_(lagging[name])
         return wp.to_torch(distances).clone()

@@ -10,6 +10,8 @@ import torch
 import warp as wp
 from warp import ScopedLogger
 
+from marl_robots.core.recording import no_collection
+
 REPORT_SECONDS = 5.0
 
 
@@ -62,7 +64,7 @@ class WarpGraphs:
 
     def launch(self, key: Hashable, work: Callable[[], object], times: int = 1) -> None:
         if key not in self._graphs:
-            with self.direct(), wp.ScopedCapture() as capture:
+            with self.direct(), no_collection(), wp.ScopedCapture() as capture:
                 work()
             self._graphs[key] = capture.graph
         stream = self._torch_stream() if self._device.is_cuda else None

@@ -12,7 +12,7 @@ from marl_robots.scenarios.team.coverage import Coverage
 from marl_robots.scenarios.team.doorway import Doorway
 from marl_robots.scenarios.team.pursuit import Pursuit
 from marl_robots.scenarios.team.pushing import Push
-from marl_robots.scenarios.team.scenario import Team
+from marl_robots.scenarios.team.scenario import TeamScenario
 
 MAMUJOCO: dict[str, type[Scenario]] = {
     body.__name__: body
@@ -35,7 +35,7 @@ MAMUJOCO: dict[str, type[Scenario]] = {
 }
 GAMES: dict[str, type[Scenario]] = {
     "mjcf": SplitMjcf,
-    "team": Team,
+    "team": TeamScenario,
     "push": Push,
     "doorway": Doorway,
     "carry": Carry,

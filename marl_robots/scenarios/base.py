@@ -19,6 +19,7 @@ from marl_robots.core.step import Policy
 from marl_robots.physics.models import compile_scene
 
 MAX_FRAME_SKIP = 10_000
+SCENE = "the scene"
 
 
 class Wiring(NamedTuple):
@@ -100,6 +101,10 @@ class Scenario(ABC):
     def overview(self) -> float | None:
         """The radius about the origin that a camera should show, or None to follow the robot."""
         return None
+
+    def notes(self) -> dict[str, list[str]]:
+        """How the simulation departs from the user's files: by kind of robot, and for `SCENE`."""
+        return {}
 
     def script(self) -> Policy:
         """A hand-written baseline."""

@@ -98,7 +98,7 @@ class Driver:
         saved_at = logged_at = budget.seconds
         logged_steps = env.env_steps
         share = logged_share = budget.share_spent(env.env_steps)
-        stopping = interrupted()
+        stopping, last_seconds = interrupted(), 0.0
         while not self.standing.finished and not stopping:
             started, before = budget.seconds, share
             left = budget.batched_steps_left(env.env_steps, env.num_envs)
@@ -106,7 +106,9 @@ class Driver:
                 figures = self.learner.iterate(share, left)
             now = budget.seconds
             closing = max(self._evaluation_seconds, default=0.0) + self._saving_seconds
-            budget.reserved_seconds = now - started + closing
+            # One slow iteration, such as one that compiles kernels, does not foretell the next.
+            budget.reserved_seconds = min(now - started, last_seconds) + closing
+            last_seconds = now - started
             share = max(share, budget.share_spent(env.env_steps))
             self.standing.finished = share >= 1.0
             evaluating = self.standing.finished or self._evaluation_due(before, share)
@@ -185,7 +187,9 @@ class Driver:
             "standing": asdict(self.standing),
             "metrics": metrics.rows,
         }
-        run.save("latest", self._checkpoint(self.learner.state_dict()) | resumable)
+        with self._on_device():
+            state = self.learner.state_dict()
+        run.save("latest", self._checkpoint(state) | resumable)
         self._write_results(run, metrics, seconds)
         self._saving_seconds = self.budget.seconds - seconds
 

@@ -16,6 +16,7 @@ from marl_robots.core.errors import UserError
 from marl_robots.core.files import write_atomically
 from marl_robots.core.machine import usable_cores
 from marl_robots.core.threads import torch_threads
+from marl_robots.scenarios.base import SCENE, Scenario
 from marl_robots.tasks.files import override
 from marl_robots.tasks.task import TaskSource
 from marl_robots.training.driver import Driver
@@ -35,6 +36,9 @@ class Interrupted(KeyboardInterrupt):
 
 
 def start_run(plan: Plan, out: Path | None, began: float, progress: bool) -> Run:
+    if progress and isinstance(plan.task.source, Scenario):
+        for note in plan.task.source.notes().get(SCENE, ()):
+            print(note, file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch:
         # A run trains on its own copies of a user's files, so that it outlives edits and moves.
         plan = dataclasses.replace(plan, task=plan.task.archived(Path(scratch)))

@@ -10,22 +10,13 @@ from marl_robots.core.settings import Count, Positive, Seed, check, parse, to_ta
 from marl_robots.envs.simulation import Engine
 from marl_robots.learning.algorithms import ALGORITHMS, FAMILIES, algorithm_names, find_algorithm
 from marl_robots.learning.learner import LearnerSettings
+from marl_robots.scenarios.team.scenario import TeamScenario
 from marl_robots.tasks.files import TASK_FORMAT, Tables
 from marl_robots.tasks.task import Task, TaskSource
+from marl_robots.training.tuning import GPU_TUNING, TEAM_ALGORITHM, TEAM_TUNING
 
 DEFAULT_ALGORITHM = "mappo"
 DEFAULT_MINUTES = 2.0
-# Sizes that were tuned for a CPU would leave a GPU idle.
-GPU_TUNING = {
-    "ppo": {"num_envs": 8192, "rollout_length": 16, "minibatch_size": 16384},
-    "off-policy": {
-        "num_envs": 1024,
-        "rollout_length": 4,
-        "batch_size": 4096,
-        "steps_per_update": 256,
-        "replay_size": 4_000_000,
-    },
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,15 +52,17 @@ class Plan:
     def from_tables(
         tables: Tables, source: TaskSource | None = None, trust: bool = False
     ) -> "Plan":
-        algo = tables.get("algo", DEFAULT_ALGORITHM)
+        task = Task.from_tables(tables, source, trust)
+        is_team = isinstance(task.source, TeamScenario)
+        algo = tables.get("algo", TEAM_ALGORITHM if is_team else DEFAULT_ALGORITHM)
         algorithm = find_algorithm(algo)
         train = tables["train"]
         if "steps" not in train:
             train = {"minutes": DEFAULT_MINUTES, **train}
-        task, budget = Task.from_tables(tables, source, trust), parse(TrainSettings, train, "train")
+        budget = parse(TrainSettings, train, "train")
         tuned = dict(tables["tuned"])
         for_gpu = _checked_tuning(tuned.pop("cuda", {}), "tuned.cuda")
-        tunings = [_checked_tuning(tuned, "tuned")]
+        tunings = [TEAM_TUNING if is_team else {}, _checked_tuning(tuned, "tuned")]
         if budget.device == "cuda":
             tunings += [GPU_TUNING, for_gpu]
         names = (*algorithm.families(), algo)

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-from games import QUICK
+from games import QUICK, scenario_of
 
 import marl_robots as mr
 from marl_robots.evaluation import episodes
 from marl_robots.evaluation.episodes import steps_of
 from marl_robots.evaluation.reference import reference_worlds
-from marl_robots.scenarios import build_scenario
 
 
 def test_the_score_equals_a_pettingzoo_loop(hopper_run):
@@ -51,7 +50,7 @@ def test_memory_is_cleared_between_episodes():
 def test_the_reference_agrees_from_the_same_start(env):
     table = {"scenario": "Hopper", "reset_noise_scale": 0.0, **env}
     ours = mr.make("mamujoco", 1, **table)
-    theirs = reference_worlds(build_scenario({"kind": "mamujoco", **table}), 1, seed=0)
+    theirs = reference_worlds(scenario_of({"kind": "mamujoco", **table}), 1, seed=0)
     ours.reset(), theirs.reset()
     for _ in range(8):
         actions = ours.random_actions()
@@ -61,9 +60,7 @@ def test_the_reference_agrees_from_the_same_start(env):
 
 
 def test_a_reference_that_is_broken_upstream_is_refused():
-    scenario = build_scenario(
-        {"kind": "mamujoco", "scenario": "ManySegmentAnt", "agent_conf": "2x2"}
-    )
+    scenario = scenario_of({"kind": "mamujoco", "scenario": "ManySegmentAnt", "agent_conf": "2x2"})
     with pytest.raises(mr.UserError, match="read the wrong joints"):
         reference_worlds(scenario, 1, 0)
 

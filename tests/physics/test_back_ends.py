@@ -51,13 +51,15 @@ def test_a_world_of_twice_the_mass_moves_like_a_model_of_twice_the_density(backe
 
 
 @BOTH
-def test_rays_leave_their_own_body_pass_markers_and_see_the_present_pose(backend):
+def test_rays_pass_markers_and_see_the_present_pose(backend):
     physics = sleds(backend)
     physics.qpos[1, 0] = 2.0
-    origins = physics.qpos.new_tensor([[0, 0, 0.1]] * 3).expand(2, -1, -1)
+    origins = physics.qpos.new_tensor([[0.5, 0, 0.1], [0.5, 0, 0.3], [0.5, 0, 0.1]]).expand(
+        2, -1, -1
+    )
     directions = physics.qpos.new_tensor([[1, 0, 0], [1, 0, 0], [0, 0, 1]]).expand(2, -1, -1)
-    found = physics.cast(origins, directions, [1, -1, 1])
-    assert found.flatten().tolist() == pytest.approx([2.5, 0.1, -1, 2.5, 1.9, -1], abs=1e-5)
+    found = physics.cast(origins, directions)
+    assert found.flatten().tolist() == pytest.approx([2, 2, -1, 1.4, 2, -1], abs=1e-5)
 
 
 @pytest.mark.parametrize("velocity", [float("nan"), 1e12])

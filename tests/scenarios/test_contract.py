@@ -1,5 +1,7 @@
 """Every scenario gives the same results on both back ends, and can be recorded for a GPU."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -8,6 +10,8 @@ from marl_robots.core.shipped import shipped_tasks
 from marl_robots.scenarios import KINDS, MAMUJOCO
 from marl_robots.tasks.task import task_tables
 
+TUTORIAL = Path(__file__).parents[2] / "docs/tutorial"
+EVERY_SENSOR = {"robots": {"cart": {"encoders": True, "imu": True, "scan": {"rays": 4}}}}
 SEGMENTED = {"ManySegmentAnt": "2x4", "ManySegmentSwimmer": "2x2"}
 CASES = {
     name: (
@@ -16,7 +20,7 @@ CASES = {
     )
     for name, body in MAMUJOCO.items()
 }
-CASES |= {"mjcf": ("mjcf", None)} | {
+CASES |= {"mjcf": ("mjcf", None), "team": (TUTORIAL / "task.toml", EVERY_SENSOR)} | {
     name: (name, {})
     for name in shipped_tasks()
     if task_tables(name, {})["env"]["kind"] != "mamujoco"

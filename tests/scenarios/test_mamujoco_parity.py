@@ -5,9 +5,9 @@ import mujoco
 import numpy as np
 import pytest
 import torch
+from games import scenario_of
 
 import marl_robots as mr
-from marl_robots.scenarios import build_scenario
 from marl_robots.scenarios.split.upstream import import_mamujoco
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*settotalmass")
@@ -102,7 +102,7 @@ def test_upstream_keyword_arguments(arguments):
 
 @pytest.mark.parametrize("scenario", GYMNASIUM_BODIES)
 def test_starts_and_time_limit_match_gymnasium(scenario):
-    ours = build_scenario({"kind": "mamujoco", "scenario": scenario})
+    ours = scenario_of({"kind": "mamujoco", "scenario": scenario})
     theirs = gymnasium.make(f"{scenario}-v5")
     assert ours.max_episode_steps == theirs.spec.max_episode_steps
     theirs.reset(seed=0)

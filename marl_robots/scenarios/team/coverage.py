@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from marl_robots.core.settings import Count, Positive
-from marl_robots.scenarios.team.scenario import Team
+from marl_robots.scenarios.team.scenario import TeamScenario
 from marl_robots.scenarios.team.starts import Layout, Points, Scatter, within_square
 from marl_robots.scenarios.team.steering import Readings, Script
 from marl_robots.scenarios.team.things import Thing
@@ -23,7 +23,7 @@ MATCHING_ROUNDS, MATCHING_SOFTNESS = 6, 0.15
 
 
 @dataclass(frozen=True, kw_only=True)
-class Coverage(Team):
+class Coverage(TeamScenario):
     control_period: Positive = 0.2
     max_episode_steps: Count = 100
     area_per_robot: Positive = 4.0

@@ -28,7 +28,9 @@ def unpack_pose(pose: list[float]) -> tuple[float, float, float, float]:
 
 def _listed(poses: Any) -> Any:
     return (
-        [poses] if isinstance(poses, list) and poses and not isinstance(poses[0], list) else poses
+        [poses]
+        if isinstance(poses, list | tuple) and poses and not isinstance(poses[0], list | tuple)
+        else poses
     )
 
 

@@ -10,26 +10,28 @@ from torch import Tensor
 
 from marl_robots.core.errors import UserError
 from marl_robots.core.settings import Count, Positive
-from marl_robots.scenarios.team.scenario import Team
+from marl_robots.scenarios.team.scenario import TeamScenario
 from marl_robots.scenarios.team.starts import Points, within_square
 from marl_robots.scenarios.team.steering import Readings, Script, twist_towards
 from marl_robots.scenarios.team.things import Thing
-from marl_robots.scenarios.team.world import World, seen_from, turned_by, unit
+from marl_robots.scenarios.team.world import World, turned_by, unit
 
 WALL_THICKNESS = 0.2
 CAUGHT_WITHIN = 0.05
 HEAD_START = 1.3
 # The prey tries these many headings, and judges each at these distances.
-ESCAPE_ROUTES, LOOK_AHEAD = 16, (0.3, 0.9)
+ESCAPE_ROUTES, LOOK_AHEAD = 16, (0.5, 1.2)
+# A danger grows by a factor of e over the first, in metres.
+FEAR, WALL_MARGIN, TURN_COST = 0.25, 0.1, 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pursuit(Team):
+class Pursuit(TeamScenario):
     """The kind of robot named `prey` is scripted. It sees everything."""
 
     control_period: Positive = 0.2
     max_episode_steps: Count = 150
-    area_per_robot: Positive = 8.0
+    area_per_robot: Positive = 14.0
 
     WEIGHTS = {"approach": 0.5, "time": -0.02, "success": 3.0}
     PUPPETS = ("prey",)
@@ -58,19 +60,19 @@ class Pursuit(Team):
         return 0.62 * self.side
 
     def steer(self, puppets: str, now: World) -> Tensor:
-        """Take the heading that leads furthest from predators and walls."""
-        prey = now[puppets]
+        """Take the heading on which predators could come least close. Corners are traps, so the
+        prey keeps within a circle, and as turning takes time it prefers to go straight on."""
+        prey, commands = now[puppets], self.cast[puppets].robot.commands
+        closing = self.squads[0].robot.commands[0].high / commands[0].high
         routes = turned_by(torch.arange(ESCAPE_ROUTES) * (math.tau / ESCAPE_ROUTES))
         danger = torch.zeros(())
         for ahead in LOOK_AHEAD:
-            spots = prey.place.unsqueeze(2) + ahead * routes
-            threats = (spots.unsqueeze(3) - now.robots.place[:, None, None]).abs()
-            room = (self.side / 2 - torch.view_as_real(spots).abs()).clamp(min=0.05)
-            danger = (
-                danger + threats.clamp(min=0.05).pow(-2).sum(dim=3) + 0.03 * room.pow(-2).sum(dim=3)
-            )
-        wish = seen_from(prey.heading, routes[danger.argmin(dim=2)])
-        return twist_towards(wish, self.cast[puppets].robot.commands)
+            spots = prey.place.unsqueeze(2) + ahead * prey.heading.unsqueeze(2) * routes
+            margins = (spots.unsqueeze(3) - now.robots.place[:, None, None]).abs() - closing * ahead
+            outside = spots.abs() - self.side / 2 + ahead * WALL_MARGIN
+            danger = danger + (-margins / FEAR).exp().sum(dim=3) + (outside / FEAR).exp()
+        wish = routes[(danger * (1 + TURN_COST * routes.imag.abs())).argmin(dim=2)]
+        return twist_towards(wish, commands)
 
     def gaps(self, now: World) -> Tensor:
         """From each predator's rim to the nearest prey's."""
@@ -85,7 +87,7 @@ class Pursuit(Team):
 
     def script(self) -> Script:
         def wish(seen: Readings) -> Tensor:
-            """Aim ahead of the prey and keep apart from the others. With no prey in sight, patrol."""
+            """Aim ahead of the prey, keeping apart. With no prey in sight, patrol."""
             prey, (others, near) = seen.place("prey"), seen.slots("neighbours")
             lead = torch.complex(seen["prey.vel.x"], seen["prey.vel.y"]) * prey.abs().clamp(max=1.5)
             apart = -(unit(others) * near * (1 - others.abs() / 1.5).clamp(min=0)).sum(dim=2)

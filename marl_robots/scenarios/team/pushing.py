@@ -9,7 +9,7 @@ from torch import Tensor
 
 from marl_robots.core.settings import Positive
 from marl_robots.scenarios.team.members import Spread
-from marl_robots.scenarios.team.scenario import Team
+from marl_robots.scenarios.team.scenario import TeamScenario
 from marl_robots.scenarios.team.starts import Layout, Placing, between
 from marl_robots.scenarios.team.steering import Readings, Script
 from marl_robots.scenarios.team.things import Thing
@@ -22,7 +22,7 @@ GOOD_ARC = 0.35
 
 
 @dataclass(frozen=True, kw_only=True)
-class Transport(Team):
+class Transport(TeamScenario):
     """Success is the payload's centre within `goal_tolerance` of the goal."""
 
     control_period: Positive = 0.2
@@ -51,7 +51,7 @@ class Transport(Team):
         """About how far each robot is from where it would be of use."""
 
     def rewards(self, before: World, now: World) -> dict[str, Tensor]:
-        """Differences of potentials, which speed learning up without paying for going in circles."""
+        """Differences of potentials, which guide learning and pay nothing for going in circles."""
         progress = self.way_to_go(before) - self.way_to_go(now)
         approach = self.detour(before) - self.detour(now)
         return {"progress": progress, "approach": approach, "time": torch.ones_like(progress)}

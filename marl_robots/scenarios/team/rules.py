@@ -54,6 +54,6 @@ def _shaped(name: str, values: object, worlds: int, robots: int) -> Tensor:
         given = f"{values.dtype}, {tuple(values.shape)}" if isinstance(values, Tensor) else values
         raise UserError(
             f"{name} must be a real tensor of shape {' or '.join(shapes.values())}, but for "
-            f"{worlds} worlds it is {given}. Use abs() for a length, and all() or any() over robots."
+            f"{worlds} worlds it is {given}. Use abs() for a length, and all() over robots."
         )
     return values.squeeze(1) if values.dim() == 2 else values

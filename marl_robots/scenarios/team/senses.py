@@ -8,13 +8,15 @@ import mujoco
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from marl_robots.core.errors import UserError, unknown_name
-from marl_robots.core.physics import Physics
+from marl_robots.core.physics import SOLID_GROUPS, Physics
 from marl_robots.core.specs import Channel, axes
 from marl_robots.scenarios.team.members import Scan, Squad
 from marl_robots.scenarios.team.world import World, seen_from
 
+CLEAR_OF_BODY = 0.005
 Kind = mujoco.mjtSensor
 IMU = {"angvel": (Kind.mjSENS_GYRO, "rad/s"), "accel": (Kind.mjSENS_ACCELEROMETER, "m/s^2")}
 WRENCH = {"force": (Kind.mjSENS_FORCE, "N"), "torque": (Kind.mjSENS_TORQUE, "N m")}
@@ -134,18 +136,26 @@ def _scan(model: mujoco.MjModel, squad: Squad, scan: Scan) -> Sense:
     data.qpos[:] = squad.robot.home
     mujoco.mj_kinematics(alone, data)
     x, y, z = (data.body(link).xpos - data.body(squad.robot.base_body).xpos).tolist()
-    degrees = ((np.arange(scan.rays) + 0.5) / scan.rays - 0.5) * scan.field_of_view
-    fan = torch.tensor(np.exp(1j * np.radians(degrees)), dtype=torch.complex64)
-    ignored = [model.body(f"{robot}/{link}").id for robot in squad.names for _ in degrees]
+    angles = ((np.arange(scan.rays) + 0.5) / scan.rays - 0.5) * math.radians(scan.field_of_view)
+    fan = torch.tensor(np.exp(1j * angles), dtype=torch.complex64)
+    # A ray sets out from where it leaves the robot's own body, which is found from outside.
+    far, groups = 10 * squad.robot.radius + 1, np.array(SOLID_GROUPS, np.uint8)
+    inward = [
+        mujoco.mj_ray(alone, data, data.body(link).xpos + far * aim, -aim, groups, True, -1, None)
+        for aim in np.stack((np.cos(angles), np.sin(angles), 0 * angles), axis=1)
+    ]
+    blind = torch.tensor(
+        [max(0.0, far - each) + CLEAR_OF_BODY if each >= 0 else 0.0 for each in inward]
+    )
 
     def read(sim: Physics, world: World) -> Tensor:
         own = world[squad.name]
-        place = own.place + own.heading * complex(x, y)
-        origins = torch.stack((place.real, place.imag, own.height + z), dim=2)
-        aims = (own.heading.unsqueeze(2) * fan).flatten(1)
-        directions = torch.stack((aims.real, aims.imag, torch.zeros_like(aims.real)), dim=2)
-        origins = origins.unsqueeze(2).expand(-1, -1, scan.rays, -1).flatten(1, 2)
-        found = sim.cast(origins, directions, ignored).float().unflatten(1, (-1, scan.rays))
-        return found.masked_fill(found < 0, scan.range).clamp_(max=scan.range)
+        aims = own.heading.unsqueeze(2) * fan
+        places = (own.place + own.heading * complex(x, y)).unsqueeze(2) + aims * blind
+        heights = (own.height + z).unsqueeze(2).expand_as(places.real)
+        origins = torch.stack((places.real, places.imag, heights), dim=3).flatten(1, 2)
+        directions = functional.pad(torch.view_as_real(aims), (0, 1)).flatten(1, 2)
+        found = sim.cast(origins, directions).float().unflatten(1, (-1, scan.rays))
+        return (found + blind).masked_fill(found < 0, scan.range).clamp_(max=scan.range)
 
     return Sense([Channel(f"scan[{i}]", "m", link) for i in range(scan.rays)], read)

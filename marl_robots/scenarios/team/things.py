@@ -77,7 +77,7 @@ def build_arena(things: Mapping[str, Thing]) -> mujoco.MjSpec:
     arena = mujoco.MjSpec()
     arena.worldbody.add_geom(name="floor", type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
     light = arena.worldbody.add_light(pos=(0, 0, 6), dir=(0, 0, -1))
-    light.type = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
+    light.type, light.specular = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, (0, 0, 0)
     for name, thing in things.items():
         for number, pose in enumerate(thing.start):
             _add(arena, f"{name}/{number}", thing, pose)

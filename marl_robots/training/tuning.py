@@ -1,0 +1,40 @@
+"""Learner settings that suit a whole class of tasks or machines, as `[tuned]` tables."""
+
+from typing import Any
+
+Tuning = dict[str, dict[str, Any]]
+
+# Sizes that were tuned for a CPU would leave a GPU idle.
+GPU_TUNING: Tuning = {
+    "ppo": {"num_envs": 8192, "rollout_length": 16, "minibatch_size": 16384},
+    "off-policy": {
+        "num_envs": 1024,
+        "rollout_length": 4,
+        "batch_size": 4096,
+        "steps_per_update": 256,
+        "replay_size": 4_000_000,
+    },
+}
+
+# Each robot is paid for its own part and sees from its own base, so a local critic learns soonest.
+TEAM_ALGORITHM = "ippo"
+_ALIKE = {"share_weights": True, "identities": False, "set_width": 24, "gamma": 0.96}
+TEAM_TUNING: Tuning = {
+    "ppo": {
+        **_ALIKE,
+        "num_envs": 128,
+        "rollout_length": 16,
+        "minibatch_size": 256,
+        "gae_lambda": 0.85,
+        "learning_rate": 2e-3,
+    },
+    "off-policy": {
+        **_ALIKE,
+        "num_envs": 64,
+        "steps_per_update": 64,
+        "batch_size": 256,
+        "n_step": 3,
+    },
+    **{name: {"share_weights": False} for name in ("happo", "hasac")},
+    **{name: {"average_rewards": True} for name in ("facmac", "comix", "covdn")},
+}
