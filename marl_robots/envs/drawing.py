@@ -106,7 +106,7 @@ class Stage:
                 mujoco.mjtCamera.mjCAMERA_FREE,
                 (0, -0.15 * self._overview, 0),
             )
-            camera.distance, camera.azimuth, camera.elevation = 2.2 * self._overview, 90.0, -55.0
+            camera.distance, camera.azimuth, camera.elevation = 2.0 * self._overview, 90.0, -55.0
             return
         moving = self.model.body_weldid[self.model.geom_bodyid] > 0
         offsets = self.data.geom_xpos[moving] - self.data.subtree_com[self._robot]

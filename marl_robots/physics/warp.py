@@ -81,7 +81,7 @@ class WarpPhysics:
         self._known_cramped = torch.zeros(
             (), dtype=torch.bool, device="cpu", pin_memory=self._mask.is_cuda
         )
-        self._rays: dict[tuple[int, ...], list[Any]] = {}
+        self._rays: dict[tuple[int, ...], tuple[list[Any], list[Tensor]]] = {}
 
     def _make_data(self, capacity: Capacity) -> Any:
         return mjw.make_data(
@@ -157,12 +157,9 @@ class WarpPhysics:
         if shape not in self._rays:
             with self._graphs.direct():
                 arrays = [wp.zeros(shape, dtype=each) for each in (wp.vec3, wp.vec3, float, int)]
-                self._rays[shape] = [
-                    *arrays,
-                    wp.zeros_like(arrays[0]),
-                    wp.full(shape[1], -1, dtype=int),
-                ]
-        starts, aims, distances, geoms, normals, bodies = self._rays[shape]
+                arrays += [wp.zeros_like(arrays[0]), wp.full(shape[1], -1, dtype=int)]
+                self._rays[shape] = arrays, [wp.to_torch(each) for each in arrays[:3]]
+        (starts, aims, distances, geoms, normals, bodies), views = self._rays[shape]
 
         def trace() -> None:
             mjw.kinematics(self._model, self._data)
@@ -171,12 +168,12 @@ class WarpPhysics:
             mjw.rays(self._model, self._data, *rays)
 
         lagging = self._copy_derived()
-        wp.to_torch(starts).copy_(origins)
-        wp.to_torch(aims).copy_(directions)
+        views[0].copy_(origins)
+        views[1].copy_(directions)
         on_host(lambda: self._graphs.launch(shape, trace))
         for name, live in self.derived.items():
             live.copy_(lagging[name])
-        return wp.to_torch(distances).clone()
+        return views[2].clone()
 
     def vary(self, field: str) -> Tensor:
         with self._graphs.direct():

@@ -23,7 +23,8 @@ class Monitor:
         self._returns, self._lengths, self._ones = self._running
         self._ones.fill_(1.0)
         self._episode_sums = torch.zeros(len(self._running))
-        self._successes, self._can_succeed = torch.zeros(()), False
+        self._successes, self._endings = torch.zeros(()), torch.zeros(())
+        self._can_succeed = False
         self._reward_sum, self._term_sums = torch.zeros(()), torch.zeros(len(env.term_names))
 
     @property
@@ -51,6 +52,8 @@ class Monitor:
             self._episode_sums += (self._running * whole).sum(dim=1)
             if step.succeeded is not None:
                 self._successes += step.succeeded.sum()
+                # Those cut short count too, as leaving them out would keep only the quick ones.
+                self._endings += ended.sum()
                 self._can_succeed = True
             self._diverged += step.diverged.sum()
             self._running[:2].masked_fill_(ended, 0)
@@ -68,9 +71,11 @@ class Monitor:
         returns, lengths, episodes = self._episode_sums.tolist()
         terms = zip(self.term_names, (self._term_sums / steps).tolist(), strict=True)
         reward = float(self._reward_sum / steps)
-        rate = {"success_rate": float(self._successes) / episodes if episodes else None}
-        for sums in (self._episode_sums, self._successes, self._reward_sum, self._term_sums):
+        rate = {"success_rate": float(self._successes / self._endings) if self._endings else None}
+        for sums in (self._episode_sums, self._reward_sum, self._term_sums):
             sums.zero_()
+        self._successes.zero_()
+        self._endings.zero_()
         return {
             "episode_return": returns / episodes if episodes else None,
             "episode_length": lengths / episodes if episodes else None,

@@ -27,6 +27,7 @@ TEAM_TUNING: Tuning = {
         "minibatch_size": 256,
         "gae_lambda": 0.85,
         "learning_rate": 2e-3,
+        "entropy_bonus": 0.01,
     },
     "off-policy": {
         **_ALIKE,

@@ -23,7 +23,7 @@ from marl_robots.scenarios.base import MAX_FRAME_SKIP, SCENE, Scenario
 from marl_robots.scenarios.team import senses
 from marl_robots.scenarios.team.members import RobotKind, Squad, head_counts, unpack_pose
 from marl_robots.scenarios.team.starts import Given, Layout, Placing, Points, Poser, Scatter
-from marl_robots.scenarios.team.things import Thing, build_arena
+from marl_robots.scenarios.team.things import SETTLED, Thing, build_arena
 from marl_robots.scenarios.team.world import Atlas
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,59}")
@@ -121,6 +121,7 @@ class Arena(Scenario):
             poses = map(unpack_pose, squad.kind.start or [[0.0, 0.0]] * len(squad.names))
             for name, (x, y, z, yaw) in zip(squad.names, poses, strict=True):
                 turn = 0.0 if squad.robot.floating else yaw
+                z -= SETTLED * squad.robot.floating
                 placements.append(Placement(name, squad.robot, (x, y, z), turn))
         assembly = assemble(build_arena(self.props), placements, self.control_period, self.timestep)
         if assembly.frame_skip > MAX_FRAME_SKIP:

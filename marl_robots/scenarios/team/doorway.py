@@ -10,7 +10,7 @@ from torch import Tensor
 
 from marl_robots.core.errors import UserError
 from marl_robots.core.settings import Count, Positive
-from marl_robots.scenarios.team.pushing import PAYLOAD_FRICTION, PAYLOAD_HEIGHT, Transport
+from marl_robots.scenarios.team.pushing import PAYLOAD_HEIGHT, Transport
 from marl_robots.scenarios.team.starts import Points
 from marl_robots.scenarios.team.steering import Readings, Script
 from marl_robots.scenarios.team.things import Thing
@@ -27,6 +27,7 @@ class Doorway(Transport):
 
     max_episode_steps: Count = 300
     payload_mass: Positive = 14.0
+    payload_friction: Positive = 0.2
     payload_length: Positive = 1.4
     payload_width: Positive = 0.5
     door_width: Positive = 1.0
@@ -46,14 +47,14 @@ class Doorway(Transport):
             size=[length, self.payload_width, PAYLOAD_HEIGHT],
             motion="sliding",
             mass=self.payload_mass,
-            friction=PAYLOAD_FRICTION,
+            friction=self.payload_friction,
             start=[[-length / 2 - 1.0, 0, 90]],
             spread=(0.2, 0.5, 45),
         )
         walls = Thing(
             size=[WALL_THICKNESS, WALL_LENGTH, 0.3],
             motion="fixed",
-            friction=PAYLOAD_FRICTION,
+            friction=self.payload_friction,
             start=[[0, -middle], [0, middle]],
         )
         door = Thing(

@@ -46,6 +46,14 @@ class Tracking:
     heading: bool = False
     velocity: bool = False
     height: bool = False
+    against: str | None = None
+    """An object in whose frame the target's pose is reported too, if both are seen."""
+    reversible: bool = False
+    """Its two ends look alike, so the front is taken to be the one further along `against`."""
+
+    def __post_init__(self) -> None:
+        if self.reversible and self.against is None:
+            raise UserError("A reversible tracker needs an object to go by. Name one in `against`.")
 
 
 @dataclass(frozen=True, kw_only=True)

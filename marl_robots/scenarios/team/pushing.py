@@ -16,7 +16,6 @@ from marl_robots.scenarios.team.things import Thing
 from marl_robots.scenarios.team.world import World, seen_from, turned_by, unit
 
 PAYLOAD_HEIGHT = 0.25
-PAYLOAD_FRICTION = 0.2
 # To either side of straight behind the drum, in radians.
 GOOD_ARC = 0.35
 
@@ -64,7 +63,9 @@ class Transport(TeamScenario):
 class Push(Transport):
     """A drum must reach a goal in any direction."""
 
-    payload_mass: Positive = 14.0
+    payload_mass: Positive = 42.0
+    payload_friction: Positive = 0.08
+    """As on a dolly. A light drum that took as much force could be rammed along by one robot."""
     payload_diameter: Positive = 0.9
     goal_distance: tuple[Positive, Positive] = (1.2, 2.4)
 
@@ -74,7 +75,7 @@ class Push(Transport):
             size=[self.payload_diameter, PAYLOAD_HEIGHT],
             motion="sliding",
             mass=self.payload_mass,
-            friction=PAYLOAD_FRICTION,
+            friction=self.payload_friction,
             start=[[0, 0]],
         )
         return {"payload": payload, "goal": self.goal_marker(max(self.goal_distance))}

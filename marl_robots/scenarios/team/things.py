@@ -24,6 +24,8 @@ COLOURS = {
     "marker": (0.2, 0.75, 0.3),
 }
 GRAVITY = 9.81
+# What stands starts this deep, so that rounding does not decide whether it touches at first.
+SETTLED = 2e-4
 ANCHOR_DISTANCE = 500.0
 FEET = 4
 # Above MuJoCo's default, at which a load under a steady push would creep.
@@ -100,6 +102,7 @@ def _add(arena: mujoco.MjSpec, name: str, thing: Thing, pose: list[float]) -> No
     if thing.motion in ("free", "fixed"):
         body.quat = yaw_quat(yaw)
         if thing.motion == "free":
+            body.pos[2] -= 2 * SETTLED
             body.add_freejoint(name=name)
         return
     # The reference values make each joint read the pose itself.

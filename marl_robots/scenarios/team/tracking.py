@@ -41,25 +41,33 @@ class Tracker:
             "bearing.sin": "",
         }
         if self.settings.heading:
-            parts |= {"heading.cos": "", "heading.sin": ""}
+            parts |= {"heading.cos": "", "heading.sin": "", "from_it.x": "m", "from_it.y": "m"}
         if self.settings.velocity:
             parts |= {"vel.x": "m/s", "vel.y": "m/s"}
         if self.settings.height:
             parts |= {"z": "m"}
+        if self.settings.against is not None:
+            parts |= {"against.x": "m", "against.y": "m", "against.cos": "", "against.sin": ""}
         stems = (
             [self.name] if self.slots is None else [f"{self.name}[{i}]" for i in range(self.slots)]
         )
         return [Channel(f"{stem}.{part}", parts[part], FRAME) for stem in stems for part in parts]
 
-    def read(self, sim: Physics, world: World) -> Tensor:
-        """Shape (world, observer, channel)."""
-        settings, own, targets = self.settings, world[self.observers], self.targets(world)
-        facing = own.heading.unsqueeze(2)
-        offset = seen_from(facing, targets.place.unsqueeze(1) - own.place.unsqueeze(2))
+    def _sight(self, own: Bodies, targets: Bodies) -> tuple[Tensor, Tensor, Tensor]:
+        """Each target's offset and distance, and whether it is seen: (world, observer, target)."""
+        apart, settings = targets.place.unsqueeze(1) - own.place.unsqueeze(2), self.settings
+        offset = seen_from(own.heading.unsqueeze(2), apart)
         distance = offset.abs()
         seen = distance <= (settings.range or math.inf)
         if settings.field_of_view < 360:
             seen &= offset.real >= math.cos(math.radians(settings.field_of_view) / 2) * distance
+        return offset, distance, seen
+
+    def read(self, sim: Physics, world: World) -> Tensor:
+        """Shape (world, observer, channel)."""
+        settings, own, targets = self.settings, world[self.observers], self.targets(world)
+        facing = own.heading.unsqueeze(2)
+        offset, distance, seen = self._sight(own, targets)
         if self.others is not None:
             seen &= self.others
         chosen = None
@@ -73,24 +81,28 @@ class Tracker:
                 return values.unsqueeze(1)
             return values.gather(1, chosen.flatten(1)).view(chosen.shape)
 
-        bearing = offset / distance.clamp(min=1e-6)
-        parts = [
-            torch.ones_like(distance),
-            offset.real,
-            offset.imag,
-            distance,
-            bearing.real,
-            bearing.imag,
-        ]
-        for wanted, vectors in (
-            (settings.heading, targets.heading),
-            (settings.velocity, targets.velocity),
-        ):
-            if wanted:
-                local = seen_from(facing, of_targets(vectors))
-                parts += [local.real, local.imag]
+        heading = of_targets(targets.heading)
+        if settings.against is not None:
+            landmark = world[settings.against].part(slice(1))
+            seen = seen & self._sight(own, landmark)[2]
+            origin, axis = landmark.place.unsqueeze(1), landmark.heading.unsqueeze(1)
+            if settings.reversible:
+                heading = heading.where(seen_from(axis, heading).real >= 0, -heading)
+        parts = [torch.ones_like(distance), offset, distance, offset / distance.clamp(min=1e-6)]
+        if settings.heading:
+            local = seen_from(facing, heading)
+            parts += [local, seen_from(local, -offset)]
+        if settings.velocity:
+            parts.append(seen_from(facing, of_targets(targets.velocity)))
         if settings.height:
             parts.append(of_targets(targets.height) - own.height.unsqueeze(2))
+        if settings.against is not None:
+            parts += [seen_from(axis, of_targets(targets.place) - origin), seen_from(axis, heading)]
+        parts = [
+            number.expand_as(distance)
+            for part in parts
+            for number in ((part.real, part.imag) if part.is_complex() else (part,))
+        ]
         readings = (torch.stack(parts, dim=3) * seen.unsqueeze(3)).flatten(2)
         missing = (self.slots or 1) - seen.shape[2]
         return functional.pad(readings, (0, missing * len(parts))) if missing else readings

@@ -38,21 +38,21 @@ def shove(task, kinds, **env):
 
 
 def test_one_rover_alone_cannot_move_the_payload_and_two_can():
-    assert shove("transport-push", ["rover"]) < 0.1, "only the first bump moves it"
+    assert shove("transport-push", ["rover"]) < 0.07, "only the first bump moves it"
     assert shove("transport-push", ["rover", "rover"]) > 0.5
 
 
 @pytest.mark.parametrize("kind", ["rover", "tug"])
 def test_neither_kind_alone_moves_the_heavier_payload(kind):
-    assert shove("transport-mixed", [kind], payload_mass=25) < 0.1
+    assert shove("transport-mixed", [kind], payload_mass=65) < 0.07
 
 
 @pytest.mark.parametrize("degrees", [0, 11, 45, 200])
 def test_a_sliding_load_follows_coulombs_law_in_every_direction(degrees):
-    model, limit = scenario("transport-push").compiled, 0.2 * 14 * 9.81
+    model, limit = scenario("transport-push").compiled, 0.08 * 42 * 9.81
     aim = np.array([math.cos(math.radians(degrees)), math.sin(math.radians(degrees))])
     speeds = []
-    for share in (0.85, 1.5):
+    for share in (0.8, 1.5):
         data = mujoco.MjData(model)
         data.qpos[:] = starts(scenario("transport-push", num_robots=4), 1)[0][0]
         data.qpos[[model.joint(f"rover_{i}/base").qposadr[0] for i in range(4)]] += 50
@@ -60,7 +60,7 @@ def test_a_sliding_load_follows_coulombs_law_in_every_direction(degrees):
         mujoco.mj_step(model, data, round(1 / model.opt.timestep))
         speeds.append(data.qvel[:2] @ aim)
     assert abs(speeds[0]) < 0.003
-    assert speeds[1] == pytest.approx(0.5 * limit / 14, rel=0.06)
+    assert speeds[1] == pytest.approx(0.5 * limit / 42, rel=0.06)
 
 
 def test_the_crate_never_starts_narrow_enough_for_the_door_and_the_wall_stops_it():

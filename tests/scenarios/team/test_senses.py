@@ -52,8 +52,28 @@ def test_a_tracked_object_is_in_the_robots_own_frame():
     rover = {**ROVER, "start": [1, 1, 90], "tracks": {"post": tracker}}
     seen = first_readings(arena({"rover": rover}, {"post": {**POST, "start": [4, 5, 180]}}))
     expected = {"valid": 1, "x": 4, "y": -3, "range": 5, "bearing.cos": 0.8, "bearing.sin": -0.6}
-    expected |= {"heading.cos": 0, "heading.sin": 1, "z": 0.25 - 0.038}
+    expected |= {
+        "heading.cos": 0,
+        "heading.sin": 1,
+        "z": 0.25 - 0.038,
+        "from_it.x": 3,
+        "from_it.y": 4,
+    }
     assert {name: seen[f"post.{name}"] for name in expected} == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_reversible_objects_pose_against_a_landmark():
+    objects = {"post": {**POST, "start": [4, 5, -120]}, "door": {**POST, "start": [4, 9, 90]}}
+
+    def readings(reach):
+        tracks = {"post": {"against": "door", "reversible": True, "range": reach}}
+        seen = first_readings(
+            arena({"rover": {**ROVER, "start": [1, 1], "tracks": tracks}}, objects)
+        )
+        return [seen[f"post.against.{part}"] for part in ("x", "y", "cos", "sin")]
+
+    assert readings(10) == pytest.approx([-4, 0, 0.75**0.5, -0.5], abs=1e-4)
+    assert not any(readings(6))
 
 
 @pytest.mark.parametrize(
