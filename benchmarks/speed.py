@@ -14,7 +14,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 import torch
 from mujoco.batch import Batch
 
@@ -29,6 +28,11 @@ from marl_robots.training.plan import Plan
 HEADLINE = "cheetah-2x3"
 # Each with the number of batched steps that are timed.
 BODIES = {HEADLINE: 150, "hopper-3x1": 60, "ant-4x2": 30}
+TEAMS = [
+    *(f"transport-{name}" for name in ("push", "door", "carry", "mixed")),
+    "navigation",
+    "predator-prey",
+]
 WORLDS = 512
 ROUNDS = 3
 CLI = [sys.executable, "-m", "marl_robots"]
@@ -50,7 +54,7 @@ def our_rate(task, steps, worlds=WORLDS, **settings):
 
 
 def bare_rate(task, steps, worlds=WORLDS, **settings):
-    """The unchanged model from the task's starts, with random controls and nothing else."""
+    """The unchanged model from the task's starts, with the controls of random play, and nothing else."""
     scenario = Task.load(task, {"env": settings}).scenario
     batch = Batch(scenario.compiled, worlds, usable_cores())
     batch.qpos, batch.qvel = (x.numpy() for x in scenario.start(worlds, torch.Generator()))
@@ -60,7 +64,13 @@ def bare_rate(task, steps, worlds=WORLDS, **settings):
         controls[:] = action
         batch.step(nstep=scenario.substeps)
 
-    return rate(step, np.random.default_rng(0).uniform(-1, 1, (steps, *controls.shape)), worlds)
+    env = mr.make(task, worlds, **settings)
+    env.reset()
+    drawn = [
+        (env.step(env.random_actions()), env.simulation.physics.ctrl.numpy().copy())[1]
+        for _ in range(steps)
+    ]
+    return rate(step, drawn, worlds)
 
 
 def single_rate(env, steps=2000):
@@ -202,6 +212,37 @@ def scaling(peers):
         row(worlds, *(f"{1e6 / each:.1f}" for each in rates))
 
 
+def teams(peers):
+    table("Team env steps/s", "Task", "Ours", "Bare", "Of bare", "One world through PettingZoo")
+    for task in TEAMS:
+        ours, bare = medians(lambda: our_rate(task, 12), lambda: bare_rate(task, 12))
+        row(task, ours, bare, f"{ours / bare:.0%}", single_rate(mr.parallel_env(task), 300))
+    table("Microseconds per step on transport-push", "Rovers", "Env", "Physics in it", "Ours")
+    for robots in (2, 4, 8, 16, 32):
+        whole, physics = split_seconds(mr.make(TEAMS[0], WORLDS, num_robots=robots), 96 // robots)
+        row(robots, *(f"{1e6 * each:.1f}" for each in (whole, physics, whole - physics)))
+
+
+def split_seconds(env, steps):
+    """For a step of one world: all of it, and the part inside the back end's own step."""
+    physics, spent = env.simulation.physics, []
+    advance = physics.step
+
+    def timed(substeps):
+        began = time.perf_counter()
+        diverged = advance(substeps)
+        spent.append(time.perf_counter() - began)
+        return diverged
+
+    physics.step = timed
+    env.reset()
+    # A few worlds restart on every step, as in training.
+    cut = torch.arange(env.num_envs) % 64 == 0
+    actions = [env.random_actions() for _ in range(steps)]
+    whole = 1 / rate(lambda action: env.step(action, cut), actions, env.num_envs)
+    return whole, sum(spent[steps:]) / steps / env.num_envs
+
+
 def start_up(peers):
     def help_seconds():
         began = time.perf_counter()
@@ -217,7 +258,8 @@ def start_up(peers):
 
 if __name__ == "__main__":
     sections = {
-        f.__name__: f for f in (environments, training, off_policy, one_world, scaling, start_up)
+        f.__name__: f
+        for f in (environments, training, off_policy, one_world, scaling, teams, start_up)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", required=True, help="a Python that has peers.txt installed")

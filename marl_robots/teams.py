@@ -18,7 +18,7 @@ from marl_robots.evaluation.policies import Recast
 from marl_robots.learning.actor import ActorTeam
 from marl_robots.learning.algorithms import find_algorithm
 from marl_robots.runtime.bundle import MANIFEST, TASK, Bundle
-from marl_robots.tasks.files import Tables, read_task_file
+from marl_robots.tasks.files import Tables, read_stored_task
 from marl_robots.training.plan import Plan
 from marl_robots.training.run_folder import Checkpoint, Run
 
@@ -142,7 +142,7 @@ def load_team(team: TeamSource, checkpoint: Checkpoint | None = None) -> Team:
         if checkpoint is not None:
             raise UserError(f"{team} is a bundle, which has no checkpoints. Leave that option out.")
         bundle = Bundle.load(path)
-        return Team(BundlePolicy(bundle), read_task_file(path / TASK), bundle.interchangeable)
+        return Team(BundlePolicy(bundle), read_stored_task(path / TASK), bundle.interchangeable)
     run = Run.open(path)
     actors, _ = load_actors(run, checkpoint)
     return Team(actors, run.read_settings(), actors.interchangeable)

@@ -38,6 +38,7 @@ class PpoSettings(LearnerSettings):
     gae_lambda: Fraction = 0.95
     clip: Positive = 0.2
     entropy_bonus: NonNegative = 0.003
+    final_entropy_share: Fraction = 1.0
     saturation_penalty: NonNegative = 0.01
 
 
@@ -77,6 +78,7 @@ class OnPolicyLearner(Learner):
             "Lower num_envs, rollout_length, minibatch_size, history or the networks' sizes.",
         )
         super().__init__(env, settings, generator)
+        self.entropy_bonus = torch.tensor(settings.entropy_bonus)
         self.critic = self.build_critic()
         self.critic_optimiser = self.optimiser_for(self.critic)
 
@@ -94,6 +96,8 @@ class OnPolicyLearner(Learner):
         return super().parts() | {"critic": self.critic, "critic_optimiser": self.critic_optimiser}
 
     def iterate(self, progress: float, max_length: int) -> Figures:
+        fall = progress * (1 - self.settings.final_entropy_share)
+        self.entropy_bonus.fill_(self.settings.entropy_bonus * (1 - fall))
         length = self.prepare(progress, max_length)
         return self.recorder.run(("learn", length), lambda: self.learn(self.collect(length)))
 
@@ -212,7 +216,7 @@ class OnPolicyLearner(Learner):
         return (
             clipped_surrogate_loss(ratio, take(experience.advantages, batch.rows), settings.clip)
             + settings.saturation_penalty * saturation_loss(means)
-            - settings.entropy_bonus * entropy
+            - self.entropy_bonus * entropy
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from marl_robots.core.errors import UserError, check_format, unknown_name
 from marl_robots.core.shipped import shipped_tasks
-from marl_robots.tasks.paths import map_paths
+from marl_robots.tasks.paths import map_paths, paths_in
 
 TASK_FORMAT = 1
 MAX_BYTES = 1_000_000
@@ -50,6 +50,18 @@ def read_task_file(path: Path) -> Tables:
     tables = override({"name": path.stem}, tables)
     folder = path.parent.absolute()
     tables["env"] = map_paths(tables["env"], lambda file: str(folder / Path(file).expanduser()))
+    return tables
+
+
+def read_stored_task(path: Path) -> Tables:
+    """That of a run or a bundle, which may be a stranger's and so must keep to its own folder."""
+    tables = read_task_file(path)
+    for file in map(Path, paths_in(tables["env"])):
+        if file.resolve().parent != path.parent.resolve():
+            raise UserError(
+                f"{path} names {file.name}, which lies outside its folder or is a link. Copy that "
+                "file in, and name it there."
+            )
     return tables
 
 

@@ -6,6 +6,9 @@ from typing import Any
 
 from marl_robots.core.shipped import shipped_robots
 
+CODE_FILES = {"rules": "rules.py", "kind": "scenario.py"}
+"""What a run calls its copies of the user's Python."""
+
 
 def own_class(kind: object) -> tuple[str, str] | None:
     """The file and the class of a kind such as "my_game.py:MyGame"."""

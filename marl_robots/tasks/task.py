@@ -16,7 +16,7 @@ from marl_robots.envs.simulation import Engine, reward_weights
 from marl_robots.scenarios import KINDS, scenario_class
 from marl_robots.scenarios.base import Scenario
 from marl_robots.tasks.files import Tables, find_task_file, override, read_task_file
-from marl_robots.tasks.paths import code_in, own_class
+from marl_robots.tasks.paths import CODE_FILES, code_in, own_class
 
 TaskSource = str | Path | EnvFactory
 """A shipped name, a kind of scenario, the path of a task file, or a ParallelEnv factory."""
@@ -110,10 +110,10 @@ class Task:
         env = {**self.env, **to_table(self.source.archived(folder))}
         if "rules" in env:
             env["rules"] = str(
-                shutil.copyfile(Path(env["rules"]).expanduser(), folder / "rules.py")
+                shutil.copyfile(Path(env["rules"]).expanduser(), folder / CODE_FILES["rules"])
             )
         if own := own_class(env["kind"]):
-            copied = shutil.copyfile(Path(own[0]).expanduser(), folder / "scenario.py")
+            copied = shutil.copyfile(Path(own[0]).expanduser(), folder / CODE_FILES["kind"])
             env["kind"] = f"{copied}:{own[1]}"
         return Task.from_tables(self.to_tables() | {"env": env}, trust=True)
 

@@ -18,8 +18,8 @@ from filelock import FileLock, Timeout
 
 from marl_robots.core.errors import UserError, check_format
 from marl_robots.core.files import replacing, require_unused, slug, write_atomically
-from marl_robots.tasks.files import Tables, read_task_file
-from marl_robots.tasks.paths import map_paths
+from marl_robots.tasks.files import Tables, read_stored_task
+from marl_robots.tasks.paths import CODE_FILES, map_paths
 
 RUN_FORMAT = 1
 SETTINGS = "settings.toml"
@@ -40,7 +40,8 @@ class Run:
 
     def command(self, name: str) -> str:
         """A command on this run, as a user would type it."""
-        return f"marl-robots {name} {shlex.quote(str(self.path))}"
+        has_code = any((self.path / file).exists() for file in CODE_FILES.values())
+        return f"marl-robots {name} {shlex.quote(str(self.path))}{' --trust' * has_code}"
 
     @staticmethod
     def create(out: Path | None, name: str) -> "Run":
@@ -99,7 +100,7 @@ class Run:
         write_atomically(self.path / name, json.dumps(content, indent=2).encode() + b"\n")
 
     def read_settings(self) -> Tables:
-        return read_task_file(self.path / SETTINGS)
+        return read_stored_task(self.path / SETTINGS)
 
     def write_settings(self, tables: Tables) -> None:
         (self.path / "checkpoints").mkdir(exist_ok=True)

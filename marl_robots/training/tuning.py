@@ -28,6 +28,7 @@ TEAM_TUNING: Tuning = {
         "gae_lambda": 0.85,
         "learning_rate": 2e-3,
         "entropy_bonus": 0.01,
+        "final_entropy_share": 0.0,
     },
     "off-policy": {
         **_ALIKE,

@@ -36,6 +36,11 @@ class Carry(Transport):
 
     WEIGHTS = {"progress": 2.0, "approach": 2.0, "time": -0.01, "success": 2.0, "failure": -2.0}
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if any(kind.start for kind in self.robots.values()):
+            raise UserError("In this game robots start under the load. Give a count, not a start.")
+
     @cached_property
     def deck_height(self) -> float:
         tops = []

@@ -44,8 +44,10 @@ class Coverage(TeamScenario):
         return Scatter(self.size, radius, list(self.objects.values()), self.rank_cells)
 
     def layout(self, count: int, generator: torch.Generator) -> Layout:
-        landmarks = self._landmarks.draw(count, generator)
-        return super().layout(count, generator) | {"landmarks": landmarks}
+        layout = super().layout(count, generator)
+        if "landmarks" not in self.objects:
+            layout["landmarks"] = self._landmarks.draw(count, generator)
+        return layout
 
     def distances(self, now: World) -> Tensor:
         """Shape (world, robot, landmark)."""

@@ -81,6 +81,12 @@ class RobotKind(RobotSettings):
         default_factory=dict
     )
 
+    def __post_init__(self) -> None:
+        if any(self.spread) and self.start is None:
+            raise UserError(
+                "A robot's spread is about its start. Give it one, or remove the spread."
+            )
+
 
 class Squad(NamedTuple):
     """The robots of one kind."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from marl_robots.core.errors import UserError
 from marl_robots.core.settings import Positive
 from marl_robots.scenarios.team.members import Spread
 from marl_robots.scenarios.team.scenario import TeamScenario
@@ -30,6 +31,14 @@ class Transport(TeamScenario):
     WEIGHTS = {"progress": 2.0, "approach": 1.0, "time": -0.01, "success": 2.0}
     ANCHOR = "payload"
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in self.objects.keys() & {"payload", "goal", "door"}:
+            if len(self.objects[name].start) > 1:
+                raise UserError(f"This game has one {name}. Give env.objects.{name} one start.")
+        if "payload" in self.objects and self.objects["payload"].motion == "fixed":
+            raise UserError("The payload must be able to move. Change its motion.")
+
     def goal_marker(self, x: float, spread: Spread = (0, 0, 0)) -> Thing:
         size = [2 * self.goal_tolerance, 0.004]
         return Thing(shape="cylinder", size=size, motion="marker", start=[[x, 0]], spread=spread)
@@ -37,10 +46,12 @@ class Transport(TeamScenario):
     def with_goal_around(
         self, layout: Layout, distances: tuple[float, float], generator: torch.Generator
     ) -> Layout:
+        if "goal" in self.objects:
+            return layout
         yaw = layout["goal"].yaw
         bearing = between(-math.pi, math.pi, yaw.shape, generator)
         place = between(min(distances), max(distances), yaw.shape, generator) * turned_by(bearing)
-        return layout | {"goal": Placing(place, yaw)}
+        return layout | {"goal": Placing(layout["payload"].place + place, yaw)}
 
     def way_to_go(self, now: World) -> Tensor:
         return (now["goal"].place - now["payload"].place).abs()
@@ -63,9 +74,9 @@ class Transport(TeamScenario):
 class Push(Transport):
     """A drum must reach a goal in any direction."""
 
-    payload_mass: Positive = 42.0
-    payload_friction: Positive = 0.08
-    """As on a dolly. A light drum that took as much force could be rammed along by one robot."""
+    payload_mass: Positive = 140.0
+    payload_friction: Positive = 0.024
+    """As on casters. One robot learns to ram a lighter drum along, for the same friction force."""
     payload_diameter: Positive = 0.9
     goal_distance: tuple[Positive, Positive] = (1.2, 2.4)
 

@@ -109,7 +109,7 @@ class TeamScenario(Arena):
             for body in self.atlas.bodies
             for part, unit in zip(STATE_PARTS, STATE_UNITS, strict=True)
         ]
-        shared = all(term.dim() == 1 for term in self._trial.terms.values())
+        shared = all(term.dim() == 1 for term in self._trial[0].terms.values())
         return TeamSpec(agents, (*state, *self._state_columns), shared)
 
     def look(self, sim: Physics) -> World:
@@ -165,7 +165,7 @@ class TeamScenario(Arena):
         return Rules(self, self.rules)
 
     def fields(self) -> tuple[str, ...]:
-        return () if self.rules is None else ("xpos",)
+        return ("xpos",) if self._trial[1].links_read else ()
 
     def mark(self, sim: Physics) -> World:
         return self.look(sim)
@@ -174,14 +174,20 @@ class TeamScenario(Arena):
         return self._rules.judge(mark, self.look(sim), self.size)
 
     @cached_property
-    def _trial(self) -> Outcome:
-        """One judged step, which shows the terms and their shapes."""
+    def _trial(self) -> tuple[Outcome, World]:
+        """One judged step, which shows the terms, their shapes and what the game reads."""
         world = self.imagine(*self.start(self.size + 2, generator_for(0, "trial")))
+        shared = (world.state, *world.everything)
+        versions = [each._version for each in shared]
         outcome = self._rules.judge(world, world, self.size)
+        if versions != [each._version for each in shared]:
+            raise UserError(
+                "The rules change the world's own tensors in place. Write a = a - b, not a -= b."
+            )
         if not outcome.terms:
             raise UserError("The task has no reward. Name a file with rewards() in env.rules.")
-        return outcome
+        return outcome, world
 
     def weights(self) -> dict[str, float]:
         defaults = {"failure": -1.0, **self.WEIGHTS}
-        return {name: defaults.get(name, 1.0) for name in self._trial.terms}
+        return {name: defaults.get(name, 1.0) for name in self._trial[0].terms}

@@ -1,5 +1,6 @@
 """What a robot measures on board. Each reading is of shape (world, robot, channel)."""
 
+import cmath
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -136,13 +137,16 @@ def _scan(model: mujoco.MjModel, squad: Squad, scan: Scan) -> Sense:
     data.qpos[:] = squad.robot.home
     mujoco.mj_kinematics(alone, data)
     x, y, z = (data.body(link).xpos - data.body(squad.robot.base_body).xpos).tolist()
+    forwards = data.body(squad.robot.base_body).xmat[[0, 3]]
+    home_yaw = math.atan2(forwards[1], forwards[0])
+    mount = complex(x, y) * cmath.exp(-1j * home_yaw)
     angles = ((np.arange(scan.rays) + 0.5) / scan.rays - 0.5) * math.radians(scan.field_of_view)
     fan = torch.tensor(np.exp(1j * angles), dtype=torch.complex64)
     # A ray sets out from where it leaves the robot's own body, which is found from outside.
     far, groups = 10 * squad.robot.radius + 1, np.array(SOLID_GROUPS, np.uint8)
     inward = [
         mujoco.mj_ray(alone, data, data.body(link).xpos + far * aim, -aim, groups, True, -1, None)
-        for aim in np.stack((np.cos(angles), np.sin(angles), 0 * angles), axis=1)
+        for aim in (np.array([math.cos(each), math.sin(each), 0]) for each in angles + home_yaw)
     ]
     blind = torch.tensor(
         [max(0.0, far - each) + CLEAR_OF_BODY if each >= 0 else 0.0 for each in inward]
@@ -151,7 +155,7 @@ def _scan(model: mujoco.MjModel, squad: Squad, scan: Scan) -> Sense:
     def read(sim: Physics, world: World) -> Tensor:
         own = world[squad.name]
         aims = own.heading.unsqueeze(2) * fan
-        places = (own.place + own.heading * complex(x, y)).unsqueeze(2) + aims * blind
+        places = (own.place + own.heading * mount).unsqueeze(2) + aims * blind
         heights = (own.height + z).unsqueeze(2).expand_as(places.real)
         origins = torch.stack((places.real, places.imag, heights), dim=3).flatten(1, 2)
         directions = functional.pad(torch.view_as_real(aims), (0, 1)).flatten(1, 2)

@@ -63,6 +63,10 @@ class Thing:
     def radius(self) -> float:
         return math.hypot(*self.half_sides) if self.shape == "box" else self.size[0] / 2
 
+    @property
+    def has_yaw(self) -> bool:
+        return bool(self.spread[2]) or any(unpack_pose(pose)[3] for pose in self.start)
+
     def clearance(self, points: NDArray[np.complex128]) -> NDArray[np.float64]:
         """From each point to the nearest spot that one of these may cover at a start."""
         gaps = []
@@ -110,7 +114,7 @@ def _add(arena: mujoco.MjSpec, name: str, thing: Thing, pose: list[float]) -> No
         body.add_joint(
             name=f"{name}/{letter}", type=mujoco.mjtJoint.mjJNT_SLIDE, axis=axis, ref=value
         )
-    if thing.motion == "sliding" or thing.shape == "box":
+    if thing.motion == "sliding" or thing.shape == "box" or thing.has_yaw:
         body.add_joint(name=f"{name}/yaw", axis=(0, 0, 1))
     if thing.motion == "sliding":
         _add_dry_friction(arena, body, thing)

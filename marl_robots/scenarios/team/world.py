@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marl_robots.core.errors import UserError, unknown_name
+from marl_robots.core.errors import unknown_name
 
 
 class Bodies(NamedTuple):
@@ -87,6 +87,7 @@ class World:
         constants = atlas.constants.expand(len(qpos), -1)
         self.state = torch.cat((qpos.float(), qvel.float(), constants), dim=1)
         """`qpos`, then `qvel`."""
+        self.links_read = False
         self._xpos = None if xpos is None else xpos.to(torch.float32, copy=True)
 
     @cached_property
@@ -116,8 +117,8 @@ class World:
 
     def link(self, name: str) -> Tensor:
         """x, y and z of a body such as "arm_0/hand", one substep ago: (world, 3)."""
-        if self._xpos is None:
-            raise UserError('To read links, a scenario\'s fields() must include "xpos".')
+        assert self._xpos is not None, "a game must read the same things on every step"
+        self.links_read = True
         model = self._atlas.model
         return self._xpos[:, _number(model, mujoco.mjtObj.mjOBJ_BODY, model.nbody, "link", name)]
 

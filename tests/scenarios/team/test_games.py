@@ -38,18 +38,18 @@ def shove(task, kinds, **env):
 
 
 def test_one_rover_alone_cannot_move_the_payload_and_two_can():
-    assert shove("transport-push", ["rover"]) < 0.07, "only the first bump moves it"
-    assert shove("transport-push", ["rover", "rover"]) > 0.5
+    assert shove("transport-push", ["rover"]) < 0.03, "only the first bump moves it"
+    assert shove("transport-push", ["rover", "rover"]) > 0.3
 
 
 @pytest.mark.parametrize("kind", ["rover", "tug"])
 def test_neither_kind_alone_moves_the_heavier_payload(kind):
-    assert shove("transport-mixed", [kind], payload_mass=65) < 0.07
+    assert shove("transport-mixed", [kind], payload_mass=215) < 0.03
 
 
 @pytest.mark.parametrize("degrees", [0, 11, 45, 200])
 def test_a_sliding_load_follows_coulombs_law_in_every_direction(degrees):
-    model, limit = scenario("transport-push").compiled, 0.08 * 42 * 9.81
+    model, limit = scenario("transport-push").compiled, 0.024 * 140 * 9.81
     aim = np.array([math.cos(math.radians(degrees)), math.sin(math.radians(degrees))])
     speeds = []
     for share in (0.8, 1.5):
@@ -60,7 +60,7 @@ def test_a_sliding_load_follows_coulombs_law_in_every_direction(degrees):
         mujoco.mj_step(model, data, round(1 / model.opt.timestep))
         speeds.append(data.qvel[:2] @ aim)
     assert abs(speeds[0]) < 0.003
-    assert speeds[1] == pytest.approx(0.5 * limit / 42, rel=0.06)
+    assert speeds[1] == pytest.approx(0.5 * limit / 140, rel=0.08)
 
 
 def test_the_crate_never_starts_narrow_enough_for_the_door_and_the_wall_stops_it():
@@ -105,6 +105,23 @@ def test_touching_fails_navigation_even_on_the_landmarks():
 
     assert judged(0.1) == (True, True)
     assert judged(0.0) == (False, True)
+
+
+def test_objects_of_the_users_own_replace_the_games():
+    mark = {"shape": "sphere", "size": [0.1], "motion": "marker"}
+    drum = {"shape": "cylinder", "size": [0.9, 0.2], "motion": "sliding", "start": [1.8, 0]}
+
+    def world(task, **objects):
+        game = scenario(task, objects=objects)
+        return game.imagine(*starts(game))
+
+    moved = world("transport-push", payload=drum)
+    assert (moved["goal"].place - moved["payload"].place).abs().min() >= 1.2
+    assert (world("transport-push", goal={**mark, "start": [2, 2]})["goal"].place == 2 + 2j).all()
+    two = world("navigation", landmarks={**mark, "start": [[1, 0], [0, 1]]})
+    assert two["landmarks"].place[0].tolist() == [1, 1j]
+    with pytest.raises(mr.UserError, match="one payload"):
+        world("transport-push", payload={**drum, "start": [[0, 0], [2, 0]]})
 
 
 def test_one_predator_rarely_catches_the_prey():

@@ -28,7 +28,7 @@ def test_the_tutorial_takes_a_urdf_to_a_trained_team_in_under_60_lines(tutorial,
     assert all(text in page for text in own)
     assert "".join(own).count("\n") + len(commands) < 60
     for command in commands:
-        command = command.replace("--minutes 1", "--steps 60000 --train.evaluations 1")
+        command = command.replace("--minutes 1", "--steps 120000 --train.threads 1")
         main(shlex.split(command.replace(".mp4", ".mp4 --seconds 0.4"))[1:])
     capsys.readouterr()
     for source in ("runs", "task.toml", "rules.py", "cart.urdf"):
@@ -42,6 +42,7 @@ def test_stored_code_runs_only_when_trusted(tutorial):
     Path("rules.py").write_text(Path("rules.py").read_text() + TRIPWIRE)
     run = mr.train("task.toml", steps=ITERATION, **QUICK)
     Path("ran").unlink()
+    assert run.command("eval").endswith(" --trust")
     mr.export_team(run, "bundle")
     assert json.loads(Path("bundle/manifest.json").read_text())["period_seconds"] == 0.2
     for team in (run, "bundle"):
@@ -62,6 +63,19 @@ def test_a_stored_task_that_names_a_xacro_is_not_expanded():
     settings.write_text(settings.read_text().replace("robot-rover.mjz", "robot.XACRO"))
     with pytest.raises(mr.UserError, match="--trust"):
         mr.evaluate(run)
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_stored_task_keeps_to_its_own_folder(linked):
+    run = mr.train("navigation", steps=ITERATION, **QUICK)
+    model, settings = run.path / "robot-rover.mjz", run.path / "settings.toml"
+    outside = model.rename("private.mjz").absolute()
+    if linked:
+        model.symlink_to(outside)
+    else:
+        settings.write_text(settings.read_text().replace(model.name, str(outside)))
+    with pytest.raises(mr.UserError, match="outside its folder or is a link"):
+        mr.export_team(run, "bundle")
 
 
 def test_the_manuals_scenario_class_trains_and_is_stored():
@@ -93,7 +107,17 @@ def test_rules_add_terms_to_a_game_and_replace_its_success():
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("def reward(before, now): ...", "none of the functions"),
+        ("def pay(before, now): ...", "none of the functions"),
+        ("def reward(before, now): ...\ndef success(now): ...", r"reward\(\) but no rewards"),
+        ("def rewards(now): ...", r"def rewards\(before, now\)"),
+        ("success = 0.3", "must be a function"),
+        ("def success(now): ...", "success must be a real tensor"),
+        ("def rewards(before, now): return {'success': now.robots.height}", "Rename your own"),
+        (
+            "def rewards(before, now): return {'x': now.robots.height.neg().sqrt()}",
+            "x is not finite",
+        ),
+        ("def success(now): return now['goal'].place.sub_(1).abs() < 1", "in place"),
         ("def rewards(before, now) ...", "not valid Python.*line 1"),
         ("def rewards(before, now): return 1", "must return a dict"),
         ("def rewards(before, now): return {'x': now.robots.place}", "x must be a real tensor"),

@@ -25,7 +25,7 @@ ARM = """
 
 
 def arena(robots, objects=None, **settings):
-    Path("rules.py").write_text("def rewards(before, now): return {'up': now.robots.upright}")
+    Path("rules.py").write_text("def rewards(before, now): return {'up': now.link('world')[:, 2]}")
     return mr.parallel_env(
         "team", robots=robots, objects=objects or {}, rules="rules.py", **settings
     )
@@ -55,7 +55,7 @@ def test_a_tracked_object_is_in_the_robots_own_frame():
     expected |= {
         "heading.cos": 0,
         "heading.sin": 1,
-        "z": 0.25 - 0.038,
+        "z": 0.25 - 0.0378,
         "from_it.x": 3,
         "from_it.y": 4,
     }
@@ -111,6 +111,17 @@ def test_a_scan_goes_anticlockwise_and_passes_markers():
     rover = {**ROVER, "start": [0, 0, 90], "scan": {"rays": 3, "field_of_view": 270, "range": 3}}
     seen = first_readings(arena({"rover": rover}, objects))
     assert [seen[f"scan[{i}]"] for i in range(3)] == pytest.approx([3, 1.9, 0.9], abs=1e-4)
+
+
+def test_a_scan_and_a_marker_keep_the_yaw_that_their_files_give():
+    mast = '<body euler="0 0 90" pos="0 0 0.2"><geom size="0.1"/><body name="eye" pos="0.5 0 0"/>'
+    Path("mast.xml").write_text(ARM.replace('<body name="foot" pos="0 0 0.1">', mast))
+    robot = {"model": "mast.xml", "drive": "position", "start": [0, 0]}
+    robot |= {"scan": {"rays": 1, "link": "eye"}, "tracks": {"spot": {"heading": True}}}
+    spot = {"shape": "sphere", "size": [0.1], "motion": "marker", "start": [1, 0, 180]}
+    env = arena({"mast": robot}, {"post": {**POST, "start": [0, 2.1]}, "spot": spot})
+    seen = first_readings(env, "mast_0")
+    assert (seen["scan[0]"], seen["spot.heading.sin"]) == pytest.approx((1.5, 1), abs=1e-4)
 
 
 def test_the_rover_follows_its_twist_and_its_sensors_agree():
@@ -185,6 +196,7 @@ def test_starts_stay_within_their_spread_and_use_all_of_it():
         ({"neighbours": {"field_of_view": 400}}, "less than or equal to 360"),
         ({"odometry": False}, "senses nothing"),
         ({"count": 2, "start": [0, 0]}, "one start for each"),
+        ({"spread": [1, 1, 1]}, "about its start"),
         ({"count": 65}, "less than or equal to 64"),
         ({"model": "missing.urdf"}, "env.robots.rover.*missing.urdf"),
     ],
