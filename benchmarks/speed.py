@@ -54,7 +54,7 @@ def our_rate(task, steps, worlds=WORLDS, **settings):
 
 
 def bare_rate(task, steps, worlds=WORLDS, **settings):
-    """The unchanged model from the task's starts, with the controls of random play, and nothing else."""
+    """The unchanged model from the task's starts, with the controls of random play."""
     scenario = Task.load(task, {"env": settings}).scenario
     batch = Batch(scenario.compiled, worlds, usable_cores())
     batch.qpos, batch.qvel = (x.numpy() for x in scenario.start(worlds, torch.Generator()))

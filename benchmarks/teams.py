@@ -33,7 +33,7 @@ if __name__ == "__main__":
         cli("train", task, "--seed", seed, "--out", run, *options)
         summary = json.loads((run / "summary.json").read_text())
         report(
-            f"{task}, seed {seed}, {summary['train_seconds']:.0f} s, {summary['env_steps']:,} steps",
+            f"{task}, seed {seed}, {summary['train_seconds']:.0f} s, {summary['env_steps']:,}",
             run,
         )
         for size in OTHER_SIZES.get(task, ()):

@@ -98,11 +98,11 @@ class Carry(Transport):
     def script(self) -> Script:
         def wish(seen: Readings) -> Tensor:
             """Set off gently the way that the load must go, and keep under it."""
-            load, along = seen.place("payload"), seen.heading("payload")
+            load, along = seen.vector("payload"), seen.heading("payload")
             slips = load.unsqueeze(2) + along.unsqueeze(2) * self.seats
             slip = slips.gather(2, slips.abs().argmin(dim=2, keepdim=True)).squeeze(2)
             pace = 0.3 + 1.6 * seen["odometry.linear"].abs()
-            return pace.clamp(max=0.9) * unit(seen.place("goal") - load) + 3 * slip
+            return pace.clamp(max=0.9) * unit(seen.vector("goal") - load) + 3 * slip
 
         return Script(self.spec, wish)
 

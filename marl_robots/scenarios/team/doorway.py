@@ -122,10 +122,10 @@ class Doorway(Transport):
 
         def wish(seen: Readings) -> Tensor:
             """Go round the crate to the best spot, and push there."""
-            door, through = seen.place("door"), seen.heading("door")
-            place, goal = (seen_from(through, seen.place(x) - door) for x in ("payload", "goal"))
+            door, through = seen.vector("door"), seen.heading("door")
+            place, goal = (seen_from(through, seen.vector(x) - door) for x in ("payload", "goal"))
             heading, radius = seen.heading("payload"), self.cast[seen.kind].robot.radius
-            own = seen_from(heading, -seen.place("payload"))
+            own = seen_from(heading, -seen.vector("payload"))
             _, best = self.best_spot(place, seen_from(through, heading), goal, own, radius)
             point, push = self.spots[:, best]
             stand = point - push * radius

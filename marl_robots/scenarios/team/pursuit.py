@@ -88,8 +88,8 @@ class Pursuit(TeamScenario):
     def script(self) -> Script:
         def wish(seen: Readings) -> Tensor:
             """Aim ahead of the prey, keeping apart. With no prey in sight, patrol."""
-            prey, (others, near) = seen.place("prey"), seen.slots("neighbours")
-            lead = torch.complex(seen["prey.vel.x"], seen["prey.vel.y"]) * prey.abs().clamp(max=1.5)
+            prey, (others, near) = seen.vector("prey"), seen.slots("neighbours")
+            lead = seen.vector("prey.vel") * prey.abs().clamp(max=1.5)
             apart = -(unit(others) * near * (1 - others.abs() / 1.5).clamp(min=0)).sum(dim=2)
             chase = unit(unit(prey + lead) + 0.8 * apart)
             chase = torch.complex(chase.real.clamp(min=0.05), chase.imag)

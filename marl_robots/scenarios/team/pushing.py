@@ -19,6 +19,8 @@ from marl_robots.scenarios.team.world import World, seen_from, turned_by, unit
 PAYLOAD_HEIGHT = 0.25
 # To either side of straight behind the drum, in radians.
 GOOD_ARC = 0.35
+# The script's, which were the best of a small search.
+PUSHING_ARC, CENTRING = 0.6, 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,12 +109,12 @@ class Push(Transport):
     def script(self) -> Script:
         def wish(seen: Readings) -> Tensor:
             """Circle the drum until behind it, and then push along the line to the goal."""
-            payload = seen.place("payload")
-            forwards, inwards = unit(seen.place("goal") - payload), unit(payload)
+            payload = seen.vector("payload")
+            forwards, inwards = unit(seen.vector("goal") - payload), unit(payload)
             angle = seen_from(forwards, inwards).angle()
             gap = payload.abs() - self.props["payload"].radius - self.cast[seen.kind].robot.radius
             circling = inwards * torch.complex((3 * (gap - 0.1)).clamp(-1, 1.5), angle.sign())
-            pushing = inwards * torch.complex(torch.ones_like(angle), 0.6 * angle)
-            return unit(torch.where(angle.abs() < 0.9, pushing, circling))
+            pushing = inwards * torch.complex(torch.ones_like(angle), CENTRING * angle)
+            return unit(torch.where(angle.abs() < PUSHING_ARC, pushing, circling))
 
         return Script(self.spec, wish)

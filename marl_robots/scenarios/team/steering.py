@@ -37,7 +37,7 @@ class Readings:
             )
         return self._columns[name]
 
-    def place(self, name: str) -> Tensor:
+    def vector(self, name: str) -> Tensor:
         return torch.complex(self[f"{name}.x"], self[f"{name}.y"])
 
     def heading(self, name: str) -> Tensor:
@@ -51,7 +51,7 @@ class Readings:
             if each.startswith(f"{name}[") and each.endswith(".valid")
         ]
         stems = [each.removesuffix(".valid") for each in valid] or [f"{name}[0]"]
-        places = torch.stack([self.place(stem) for stem in stems], dim=2)
+        places = torch.stack([self.vector(stem) for stem in stems], dim=2)
         return places, torch.stack([self[each] for each in valid], dim=2) > 0
 
 
