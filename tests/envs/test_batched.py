@@ -30,7 +30,7 @@ def test_each_world_behaves_like_the_pettingzoo_env(task):
             np.testing.assert_allclose(step.observation[group][1, index], seen[agent], atol=1e-5)
         np.testing.assert_allclose(step.reward[1], list(rewards.values()), atol=1e-5)
         np.testing.assert_allclose(step.observation.state[1], single.state(), atol=1e-5)
-        assert torch.allclose(step.terms.sum(dim=1), step.reward[:, 0])
+        assert torch.allclose(step.terms.sum(dim=1), step.reward.mean(dim=1), atol=1e-6)
 
 
 def test_a_step_returns_the_last_observation_and_the_new_episodes_first():

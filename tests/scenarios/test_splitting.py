@@ -5,6 +5,7 @@ import pytest
 
 import marl_robots as mr
 from marl_robots.core.shipped import shipped_tasks
+from marl_robots.tasks.task import task_tables
 from marl_robots.scenarios.split.anatomy import rings
 
 
@@ -115,7 +116,9 @@ def test_a_joint_out_of_sight_changes_neither_observation_nor_action(hopper_run)
     assert not np.array_equal(team.act(before)["agent_2"], team.act(after)["agent_2"])
 
 
-@pytest.mark.parametrize("task", shipped_tasks())
+@pytest.mark.parametrize(
+    "task", [name for name in shipped_tasks() if task_tables(name, {})["env"]["kind"] == "mamujoco"]
+)
 def test_depth_changes_what_agents_see_but_not_what_they_drive(task):
     near, shipped, full = (mr.make(task, 1, agent_obsk=k).spec for k in (0, 1, "full"))
     assert shipped == mr.make(task, 1).spec

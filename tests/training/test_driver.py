@@ -17,9 +17,9 @@ from marl_robots.training.plan import TrainSettings
 from marl_robots.training.run_folder import Run
 
 
-def train(learner=(), **changes):
+def train(learner=(), task="cheetah-2x3", **changes):
     settings = {**QUICK, "steps": 3 * ITERATION, "learner": {**SMALL, **dict(learner)}, **changes}
-    return mr.train("cheetah-2x3", **settings)
+    return mr.train(task, **settings)
 
 
 def test_the_run_folder_holds_settings_versions_metrics_and_checkpoints(hopper_run):
@@ -94,6 +94,8 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(monkey
 EXTREMES = {
     "actor_widths": [1],
     "share_weights": True,
+    "identities": False,
+    "set_width": 2,
     "history": 4,
     "gru_size": 3,
     "initial_noise": 10.0,
@@ -107,6 +109,7 @@ EXTREMES = {
     "gae_lambda": 1.0,
     "clip": 1e-6,
     "entropy_bonus": 100.0,
+    "final_entropy_share": 0.0,
     "learning_rate": 1.0,
     "final_learning_rate_share": 1.0,
     "max_gradient_norm": 1e-6,
@@ -122,7 +125,10 @@ EXTREMES = {
 def test_every_learner_setting_changes_the_result(setting, monkeypatch):
     monkeypatch.setattr("marl_robots.training.metrics.Metrics.draw", lambda *_: None)
     base = {"precision": "float32", "gru_size": 2, "warmup_steps": 1000, "learning_rate": 0.3}
-    plain, extreme = (weights_of(train(s)) for s in (base, {**base, setting: EXTREMES[setting]}))
+    base["share_weights"] = setting == "identities"
+    task = "navigation" if setting == "set_width" else "cheetah-2x3"
+    changed = {**base, setting: EXTREMES[setting]}
+    plain, extreme = (weights_of(train(each, task)) for each in (base, changed))
     assert extreme.isfinite().all()
     assert not torch.equal(plain, extreme)
 

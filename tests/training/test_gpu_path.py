@@ -101,7 +101,7 @@ def test_a_learner_keeps_all_its_tensors_on_the_default_device(algo, monkeypatch
     env.reset()
     step = env.step(env.random_actions())
     seen = type(step.observation)(env.spec, step.observation.flat.to("meta"))
-    moved = type(step)(seen, seen, *(each.to("meta") for each in step[2:]))
+    moved = type(step)(seen, seen, *(each.to("meta") for each in step[2:] if each is not None))
     env.reset, env.step = lambda: seen, lambda actions, cut: moved
     algorithm = ALGORITHMS[algo]
     with torch.device("meta"):
