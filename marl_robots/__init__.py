@@ -4,7 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from marl_robots.api import evaluate, export_team, make, parallel_env, play, resume, train
+    from marl_robots.api import (
+        evaluate,
+        exploit,
+        export_team,
+        make,
+        parallel_env,
+        play,
+        resume,
+        tournament,
+        train,
+    )
     from marl_robots.core.errors import UserError
     from marl_robots.learning.algorithms import register_algorithm
     from marl_robots.robots.report import check_robot
@@ -15,6 +25,7 @@ __all__ = [
     "UserError",
     "check_robot",
     "evaluate",
+    "exploit",
     "export_team",
     "load_team",
     "make",
@@ -22,6 +33,7 @@ __all__ = [
     "play",
     "register_algorithm",
     "resume",
+    "tournament",
     "train",
 ]
 _HOMES = {

@@ -1,35 +1,37 @@
 """The Python calls. The command line is a thin layer over these."""
 
 import functools
+import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from marl_robots.core.errors import UserError
 from marl_robots.core.settings import Count, Positive, Seed, Whole, check
-from marl_robots.core.step import Policy
 from marl_robots.envs.batched import BatchedEnv
 from marl_robots.envs.simulation import Engine
 from marl_robots.envs.to_pettingzoo import ScenarioParallelEnv
 from marl_robots.evaluation.episodes import Score, score
+from marl_robots.evaluation.matches import Versus, check_matches, play_matches
 from marl_robots.evaluation.policies import RandomPolicy
 from marl_robots.evaluation.reference import reference_worlds
-from marl_robots.scenarios.base import Scenario
+from marl_robots.evaluation.tournament import Tournament
+from marl_robots.lineup import Entrant, line_up, rival_of, tables_of
+from marl_robots.scenarios.contest.base import Contest
 from marl_robots.tasks.files import override
 from marl_robots.tasks.task import Task, TaskSource, task_tables
+from marl_robots.teams import TeamSource
 from marl_robots.training.launch import resume_run, start_run
 from marl_robots.training.plan import Plan
-from marl_robots.training.run_folder import Checkpoint, Run
-
-if TYPE_CHECKING:
-    from marl_robots.teams import Team, TeamSource
+from marl_robots.training.run_folder import OPPONENT, Checkpoint, Run
 
 Table = Mapping[str, Any] | None
 VIDEO_SECONDS = 10.0
-BASELINES = ("scripted", "random")
+EXPLOIT_MINUTES = 5.0
+MAX_ENTRANTS = 64
 
 
 def make(
@@ -79,25 +81,58 @@ def train(
     env: Table = None,
     rewards: Table = None,
     learner: Table = None,
+    selfplay: Table = None,
     train: Table = None,
     progress: bool = True,
     began: float | None = None,
 ) -> Run:
     """Train a team on a task, or on a function that makes a PettingZoo ParallelEnv.
 
-    `env`, `rewards`, `learner` and `train` change the task file's tables of those names.
+    `env`, `rewards`, `learner`, `selfplay` and `train` change those tables of the task file.
     `minutes` count from `began`, a `time.monotonic()`, which by default is now.
     Ctrl-C saves the run, and then raises `KeyboardInterrupt`.
     """
     began = time.monotonic() if began is None else began
     train = {**(train or {}), **_given(steps=steps, minutes=minutes, seed=seed, device=device)}
     changes = _given(algo=algo, env=env, rewards=rewards, learner=learner, train=train)
-    plan = Plan.from_tables(task_tables(task, changes), task)
-    return start_run(plan, None if out is None else Path(out).expanduser(), began, progress)
+    plan = Plan.from_tables(task_tables(task, changes | _given(selfplay=selfplay)), task)
+    return start_run(plan, _path(out), began, progress, rival_of(plan))
+
+
+def exploit(
+    team: TeamSource,
+    algo: str | None = None,
+    *,
+    steps: int | None = None,
+    minutes: float | None = None,
+    seed: int | None = None,
+    matches: int = 200,
+    out: str | Path | None = None,
+    task: str | Path | None = None,
+    trust: bool = False,
+    progress: bool = True,
+    began: float | None = None,
+) -> tuple[Run, Score]:
+    """Train a fresh team against a frozen one, and score it against that one.
+
+    It trains with the frozen team's own settings, or those of `task`.
+    """
+    began = time.monotonic() if began is None else began
+    check_matches(check(Count, matches, "matches"))
+    budget = {"minutes": EXPLOIT_MINUTES} if steps is None else {}
+    train = budget | _given(steps=steps, minutes=minutes, seed=seed)
+    selfplay = {"opponent": os.fspath(team), "population": 1}
+    tables = tables_of([team], task)
+    if algo is not None and algo != tables.get("algo"):
+        tables["learner"] = {}
+    changes = _given(algo=algo, train=train, selfplay=selfplay, name=f"{tables['name']}-exploit")
+    plan = Plan.from_tables(override(tables, changes), task, trust)
+    run = start_run(plan, _path(out), began, progress, rival_of(plan))
+    return run, evaluate(run, matches, plan.train.seed, opponent=team, trust=trust or bool(task))
 
 
 def resume(
-    run: "TeamSource",
+    run: TeamSource,
     *,
     steps: int | None = None,
     minutes: float | None = None,
@@ -118,14 +153,17 @@ def resume(
             "A run goes on with its own task. Pass task= only for a ParallelEnv factory."
         )
     changes = _given(steps=steps, minutes=minutes, device=device)
-    return resume_run(Run.open(Path(run).expanduser()), changes, task, trust, began, progress)
+    opened = Run.open(Path(run).expanduser())
+    find_rival = functools.partial(rival_of, kept=opened.path / OPPONENT)
+    return resume_run(opened, changes, task, trust, began, progress, find_rival)
 
 
 def evaluate(
-    team: "TeamSource | Team",
+    team: Entrant,
     episodes: int = 32,
     seed: int = 0,
     *,
+    opponent: Entrant | None = None,
     reference: bool = False,
     checkpoint: Checkpoint | None = None,
     task: TaskSource | None = None,
@@ -136,19 +174,52 @@ def evaluate(
     """Score a team with deterministic actions, on its own task unless `task` names another.
 
     The team may be `scripted` or `random`, given a `task`. `trust` lets a stored task run its
-    Python files. With `reference`, the episodes are played in Gymnasium-Robotics' own environment.
+    Python files. With `reference`, the episodes are played in the upstream environment.
+    In a contest, it plays each side in half of them, against `opponent`: by default, `random`.
     """
     if reference and rewards:
         raise UserError("The reference has upstream's rewards. Leave out one of the two options.")
-    policy, played = _team_and_task(team, checkpoint, task, _given(env=env, rewards=rewards), trust)
+    episodes, seed = check(Count, episodes, "episodes"), check(Seed, seed, "seed")
+    teams = [team] if opponent is None else [team, opponent]
+    played, policies = line_up(teams, checkpoint, task, _given(env=env, rewards=rewards), trust)
     make_env = functools.partial(reference_worlds, played.scenario) if reference else played.batched
-    return score(policy, make_env, check(Count, episodes, "episodes"), check(Seed, seed, "seed"))
+    if opponent is None and not isinstance(played.source, Contest):
+        return score(policies[0], make_env, episodes, seed)
+    other = RandomPolicy(played.scenario.spec) if opponent is None else policies[1]
+    return play_matches(policies[0], other, make_env, episodes, seed)
+
+
+def tournament(
+    teams: Sequence[TeamSource],
+    matches: int = 100,
+    seed: int = 0,
+    *,
+    picture: str | Path | None = None,
+    task: str | Path | None = None,
+    trust: bool = False,
+    env: Table = None,
+) -> Tournament:
+    """Play `matches` between every two teams, on the task of the first that has one."""
+    if isinstance(teams, str | os.PathLike) or not 2 <= len(teams) <= MAX_ENTRANTS:
+        raise UserError(f"A tournament takes from 2 to {MAX_ENTRANTS} teams. Give that many.")
+    if (drawn := _path(picture)) is not None and drawn.suffix.lower() != ".png":
+        raise UserError(f"Cannot write {picture}. End the name with .png.")
+    matches, seed = check(Count, matches, "matches"), check(Seed, seed, "seed")
+    played, policies = line_up(teams, None, task, _given(env=env), trust)
+    result = Tournament.hold(
+        [os.fspath(team) for team in teams],
+        lambda i, j: play_matches(policies[i], policies[j], played.batched, matches, seed),
+    )
+    if drawn is not None:
+        result.draw(drawn)
+    return result
 
 
 def play(
-    team: "TeamSource | Team",
+    team: Entrant,
     video: str | Path | None = None,
     *,
+    opponent: Entrant | None = None,
     seconds: float | None = None,
     seed: int = 0,
     width: int = 640,
@@ -158,10 +229,15 @@ def play(
     env: Table = None,
     rewards: Table = None,
 ) -> None:
-    """Show a team in MuJoCo's viewer, or write an .mp4 or .gif `video`."""
+    """Show a team in MuJoCo's viewer, or write an .mp4 or .gif `video`.
+
+    In a contest it plays both sides, or the first against `opponent`.
+    """
     from marl_robots.evaluation.playback import record, show
 
-    policy, played = _team_and_task(team, checkpoint, task, _given(env=env, rewards=rewards), trust)
+    teams = [team] if opponent is None else [team, opponent]
+    played, policies = line_up(teams, checkpoint, task, _given(env=env, rewards=rewards), trust)
+    policy = policies[0] if opponent is None else Versus(*policies)
     seconds = check(Positive | None, seconds, "seconds")
     width = check(Annotated[Whole, Field(ge=128, le=3840)], width, "width")
     world = BatchedEnv(played.scenario, played.rewards, 1, check(Seed, seed, "seed"), Engine())
@@ -172,7 +248,7 @@ def play(
 
 
 def export_team(
-    run: "TeamSource", out: str | Path, *, checkpoint: Checkpoint | None = None
+    run: TeamSource, out: str | Path, *, checkpoint: Checkpoint | None = None
 ) -> list[Path]:
     """Write a bundle with one verified ONNX controller per agent, and return those files."""
     from marl_robots.export.bundle import export_run
@@ -180,29 +256,8 @@ def export_team(
     return export_run(Run.open(Path(run).expanduser()), Path(out).expanduser(), checkpoint)
 
 
-def _team_and_task(
-    team: "TeamSource | Team",
-    checkpoint: Checkpoint | None,
-    task: TaskSource | None,
-    changes: Mapping[str, Any],
-    trust: bool,
-) -> tuple[Policy, Task]:
-    from marl_robots.teams import Team, load_team
-
-    if team in BASELINES:
-        if task is None:
-            raise UserError(f"Say which task the {team} baseline is to play, with --task.")
-        played = Task.load(task, changes)
-        scenario = played.scenario
-        return scenario.script() if team == "scripted" else RandomPolicy(scenario.spec), played
-    loaded = team if isinstance(team, Team) else load_team(team, checkpoint)
-    if task is None:
-        played = Task.from_tables(override(loaded.tables, changes), trust=trust)
-    else:
-        played = Task.load(task, changes)
-    if isinstance(played.source, Scenario):
-        loaded = loaded.resized(played.source.spec)
-    return loaded.policy, played
+def _path(given: str | Path | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A trained team, from a run folder, a bundle or the shipped controllers."""
 
 import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,9 @@ from marl_robots.learning.actor import ActorTeam
 from marl_robots.learning.algorithms import find_algorithm
 from marl_robots.runtime.bundle import MANIFEST, TASK, Bundle
 from marl_robots.tasks.files import Tables, read_stored_task
+from marl_robots.tasks.paths import paths_in
 from marl_robots.training.plan import Plan
-from marl_robots.training.run_folder import Checkpoint, Run
+from marl_robots.training.run_folder import POOL, SETTINGS, Checkpoint, Run
 
 TeamSource = str | os.PathLike[str]
 
@@ -39,7 +41,8 @@ class Team:
 
     def resized(self, spec: TeamSpec) -> "Team":
         """This team on a task with another number of its robots, such as `env.team_spec`."""
-        if spec.agent_names == self.spec.agent_names or not all(a.kind for a in spec.agents):
+        kinds = (all(agent.kind for agent in each.agents) for each in (spec, self.spec))
+        if spec.agent_names == self.spec.agent_names or not all(kinds):
             return self
         if not self.interchangeable:
             raise UserError(
@@ -116,11 +119,17 @@ class BundlePolicy:
         return commands, following
 
 
+def _chosen(run: Run, checkpoint: Checkpoint | None) -> Checkpoint:
+    if checkpoint is None:
+        return "best" if run.checkpoint_path("best").exists() else "latest"
+    if type(checkpoint) is not int and checkpoint not in ("best", "latest"):
+        raise unknown_name("checkpoint", checkpoint, ("best", "latest"))
+    return checkpoint
+
+
 def load_actors(run: Run, checkpoint: Checkpoint | None) -> tuple[ActorTeam, dict[str, Any]]:
     """The actors and their checkpoint: by default the best, if any was evaluated."""
-    if checkpoint not in (None, "best", "latest"):
-        raise unknown_name("checkpoint", checkpoint, ("best", "latest"))
-    stored = run.load(checkpoint or ("best" if run.checkpoint_path("best").exists() else "latest"))
+    stored = run.load(_chosen(run, checkpoint))
     plan = Plan.from_tables(run.read_settings())
     with torch.random.fork_rng(devices=[]):
         actors = find_algorithm(plan.algo).build_team(
@@ -131,13 +140,39 @@ def load_actors(run: Run, checkpoint: Checkpoint | None) -> tuple[ActorTeam, dic
     return actors, stored
 
 
-def load_team(team: TeamSource, checkpoint: Checkpoint | None = None) -> Team:
-    """Load a run folder, a bundle folder, or a shipped controller by its task's name."""
+def locate(team: TeamSource, checkpoint: Checkpoint | None) -> tuple[Path, Checkpoint | None]:
+    """The folder of a run or a bundle, and which of a run's checkpoints is meant."""
     path, shipped = Path(team).expanduser(), shipped_controllers()
+    if path.suffix == ".pt" and path.stem.isdecimal() and path.absolute().parent.name == POOL:
+        if checkpoint is not None:
+            raise UserError(f"{team} is one snapshot already. Leave out the checkpoint.")
+        return path.absolute().parents[1], int(path.stem)
     if not (path / MANIFEST).exists() and not (path / "checkpoints").exists():
         if team not in shipped and not path.exists() and len(path.parts) == 1:
             raise unknown_name("folder or shipped controller", os.fspath(team), shipped)
         path = shipped.get(os.fspath(team), path)
+    return path, checkpoint
+
+
+def copy_team(team: TeamSource, folder: Path) -> None:
+    """Into a new folder, with only what `load_team` reads."""
+    path, checkpoint = locate(team, None)
+    if (path / MANIFEST).exists():
+        settings, names = TASK, [MANIFEST, *(file.name for file in path.glob("*.onnx"))]
+        folder.mkdir()
+    else:
+        settings, names, run = SETTINGS, [], Run(path)
+        (folder / "checkpoints").mkdir(parents=True)
+        chosen = run.checkpoint_path(_chosen(run, checkpoint))
+        shutil.copyfile(chosen, Run(folder).checkpoint_path("best"))
+    names += [Path(file).name for file in paths_in(read_stored_task(path / settings)["env"])]
+    for name in (*names, settings):
+        shutil.copyfile(path / name, folder / name)
+
+
+def load_team(team: TeamSource, checkpoint: Checkpoint | None = None) -> Team:
+    """Load a run folder, a snapshot in its pool, a bundle folder, or a shipped controller."""
+    path, checkpoint = locate(team, checkpoint)
     if (path / MANIFEST).exists():
         if checkpoint is not None:
             raise UserError(f"{team} is a bundle, which has no checkpoints. Leave that option out.")

@@ -14,6 +14,7 @@ from tyro.conf import Positional, UseAppendAction, arg
 
 import marl_robots as mr
 from marl_robots.cli.describe import info_lines, list_lines
+from marl_robots.cli.results import match_line, tournament_lines
 
 if TYPE_CHECKING:
     from marl_robots.training.run_folder import Run
@@ -42,6 +43,7 @@ OtherTask = Annotated[
     str | None,
     arg(metavar="TASK", help="Play on another task with the same agents.", help_behavior_hint=""),
 ]
+AsJson = Annotated[bool, arg(help="Print one JSON object.")]
 Trust = Annotated[bool, arg(help="Run the Python files that are stored with the team.")]
 
 
@@ -77,7 +79,7 @@ class Info(Command):
     task: TaskName
     algo: Algo = None
 
-    SECTIONS = ("env", "rewards", "learner", "train")
+    SECTIONS = ("env", "rewards", "learner", "selfplay", "train")
 
     def execute(self, overrides: Overrides, began: float) -> None:
         from marl_robots.tasks.task import task_tables
@@ -131,9 +133,13 @@ def _report(run: "Run") -> None:
     summary = run.summary
     rate = summary.get("best_success_rate")
     success = "" if rate is None else f", with {rate:.0%} success"
+    result = f"best return {summary['best_return']:,.1f}{success}"
+    if summary.get("win_rate") is not None:
+        opponent = run.read_settings()["selfplay"].get("opponent", "random")
+        result = f"winning {summary['win_rate']:.0%} against {opponent}"
     print(
         f"Finished: {summary['env_steps']:,} steps in {summary['train_seconds']:.0f} s, "
-        f"best return {summary['best_return']:,.1f}{success}. The run is in {run.path}."
+        f"{result}. The run is in {run.path}."
     )
     if summary["diverged"]:
         print(f"The simulation blew up {summary['diverged']:,} times; those steps were left out.")
@@ -149,10 +155,11 @@ class Eval(Command):
     """How many to play."""
     seed: int = 0
     """Decides the episodes' starts."""
+    opponent: Annotated[str | None, optional("TEAM")] = None
+    """In a contest, where each plays both sides in turn. The default is random."""
     reference: bool = False
-    """Play in Gymnasium-Robotics' own environment."""
-    json: bool = False
-    """Print one JSON object."""
+    """Play in the upstream environment: Gymnasium-Robotics' or dm_control's."""
+    json: AsJson = False
     checkpoint: WhichCheckpoint = None
     task: OtherTask = None
     trust: Trust = False
@@ -168,7 +175,9 @@ class Eval(Command):
         if as_json:
             print(json.dumps(to_table(score)))
             return
-        where = " in Gymnasium-Robotics' own environment" if self.reference else ""
+        where = " in the upstream environment" if self.reference else ""
+        if score.win_rate is not None:
+            print(match_line(score, self.opponent or "random"))
         print(
             f"Return {score.return_mean:,.1f} +/- {score.return_stderr:,.1f} (standard error) over "
             f"{score.episodes} episodes{where}.\nFrom {min(score.returns):,.1f} to "
@@ -187,6 +196,8 @@ class Play(Command):
     team: TeamName
     video: Annotated[Path | None, optional("FILE")] = None
     """Write an .mp4 or a .gif. This needs no display."""
+    opponent: Annotated[str | None, optional("TEAM")] = None
+    """In a contest, it plays the second side. By default the team plays both."""
     seconds: Annotated[float | None, optional("S")] = None
     """How long to play. A video has 10 by default; the viewer runs until it is closed."""
     width: int = 640
@@ -203,6 +214,60 @@ class Play(Command):
         mr.play(**self.options, **overrides)
         if self.video is not None:
             print(f"Wrote {self.video}.")
+
+
+@dataclass(frozen=True)
+class Tournament(Command):
+    """Play every team against every other, and rate them."""
+
+    teams: Annotated[Positional[tuple[str, ...]], arg(metavar="TEAM TEAM...")]
+    """Runs, snapshots such as RUN/pool/010.pt, bundles, shipped controllers, scripted or random."""
+    matches: int = 100
+    """For each pair, half of them on each side."""
+    seed: int = 0
+    """Decides the matches' starts."""
+    picture: Annotated[Path | None, optional("FILE.png")] = None
+    """Draw each team's results against each other one."""
+    json: AsJson = False
+    task: OtherTask = None
+    trust: Trust = False
+
+    SECTIONS = ("env",)
+
+    def execute(self, overrides: Overrides, began: float) -> None:
+        options = self.options
+        as_json = options.pop("json")
+        result = mr.tournament(**options, **overrides)
+        if as_json:
+            print(json.dumps(dataclasses.asdict(result)))
+            return
+        print(*tournament_lines(result), sep="\n")
+        if self.picture is not None:
+            print(f"Wrote {self.picture}.")
+
+
+@dataclass(frozen=True)
+class Exploit(Command):
+    """Train a fresh opponent against a frozen team, to see how easily that is beaten."""
+
+    team: TeamName
+    algo: Algo = None
+    steps: Annotated[int | None, optional("N")] = None
+    """A budget of environment steps."""
+    minutes: Annotated[float | None, optional("M")] = None
+    """A budget of time for the training. The default is 5."""
+    seed: Annotated[int | None, optional("S")] = None
+    """The default is the team's own."""
+    matches: int = 200
+    """How many the two play at the end."""
+    out: Annotated[Path | None, optional("DIR")] = None
+    """The fresh team's run folder. The default is a new one under runs/."""
+    task: OtherTask = None
+    trust: Trust = False
+
+    def execute(self, overrides: Overrides, began: float) -> None:
+        run, score = mr.exploit(**self.options, began=began)
+        print(f"The fresh team is in {run.path}.\n{match_line(score, self.team)}")
 
 
 @dataclass(frozen=True)
@@ -231,8 +296,7 @@ class CheckRobot(Command):
     """Where a ROS package is. Repeat it for each."""
     repair_inertia: bool = False
     """Repair impossible inertias, rather than refuse them."""
-    json: bool = False
-    """Print one JSON object."""
+    json: AsJson = False
     picture: Annotated[Path | None, optional("FILE.png")] = None
     """Draw the robot, and its collision shapes. This needs no display."""
 
@@ -248,6 +312,7 @@ class CheckRobot(Command):
 
 
 COMMANDS: dict[str, type[Command]] = {
-    **{kind.__name__.lower(): kind for kind in (List, Info, Train, Resume, Eval, Play, Export)},
+    **{kind.__name__.lower(): kind for kind in (List, Info, Train, Resume, Eval, Play)},
+    **{kind.__name__.lower(): kind for kind in (Tournament, Exploit, Export)},
     "check-robot": CheckRobot,
 }

@@ -31,7 +31,9 @@ def info_lines(plan: "Plan") -> Iterator[str]:
     spec = scenario.spec
     yield f"{task.name}: {task.description}" if task.description else task.name
     yield f"One step is {scenario.period:g} s; an episode has up to {scenario.max_episode_steps}."
-    for _, run in groupby(spec.agents, lambda each: (each.kind, each.inputs, each.outputs)):
+    for _, run in groupby(
+        spec.agents, lambda each: (each.side, each.kind, each.inputs, each.outputs)
+    ):
         agent, *alike = run
         group = next(group.name for group in spec.groups if agent in group.agents)
         yield f"\n{agent.name}{f' to {alike[-1].name}' if alike else ''} (in {group})"
@@ -48,6 +50,8 @@ def info_lines(plan: "Plan") -> Iterator[str]:
     yield _wrapped("env", _settings(tables["env"]))
     yield _wrapped("algo", [plan.algo])
     yield _wrapped("learner", _settings(tables["learner"]))
+    if "selfplay" in tables:
+        yield _wrapped("selfplay", _settings(tables["selfplay"]))
     yield _wrapped("train", _settings(tables["train"]))
 
 

@@ -1,7 +1,10 @@
 """The task files, robots and trained teams that come with the package."""
 
 from importlib import resources
+from importlib.util import find_spec
 from pathlib import Path
+
+GYMNASIUM_ROBOTS = ("ant", "humanoid")
 
 
 def shipped_tasks() -> dict[str, Path]:
@@ -14,7 +17,18 @@ def shipped_controllers() -> dict[str, Path]:
 
 
 def shipped_robots() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_folder("_assets").glob("*.xml"))}
+    """Those that a task can give by name: ours, and two that are read from Gymnasium."""
+    ours = {path.stem: path for path in sorted(_folder("_assets").glob("*.xml"))}
+    models = package_folder("gymnasium") / "envs/mujoco/assets"
+    return ours | {name: models / f"{name}.xml" for name in GYMNASIUM_ROBOTS}
+
+
+def package_folder(package: str) -> Path:
+    """Without importing it."""
+    found = find_spec(package)
+    if found is None or found.origin is None:
+        raise ModuleNotFoundError(package)
+    return Path(found.origin).parent
 
 
 def _folder(package: str) -> Path:

@@ -43,6 +43,8 @@ class AgentSpec:
     outputs: tuple[Command, ...]
     kind: str = ""
     """Robots of different kinds never form one group."""
+    side: str = ""
+    """In a contest, nor do those of different sides. The first side's agents come first."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,16 @@ class Group:
 
 
 @dataclass(frozen=True)
+class Side:
+    """Where one side of a contest is among a spec's agents, flat inputs and groups."""
+
+    name: str
+    agents: slice
+    inputs: slice
+    groups: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class TeamSpec:
     """All agents of a task, and the privileged state that only critics see.
 
@@ -119,9 +131,10 @@ class TeamSpec:
 
     @cached_property
     def groups(self) -> tuple[Group, ...]:
-        alike: dict[tuple[str, int, int], list[AgentSpec]] = {}
+        alike: dict[tuple[str, str, int, int], list[AgentSpec]] = {}
         for agent in self.agents:
-            alike.setdefault((agent.kind, len(agent.inputs), len(agent.outputs)), []).append(agent)
+            key = (agent.side, agent.kind, len(agent.inputs), len(agent.outputs))
+            alike.setdefault(key, []).append(agent)
         return tuple(Group(f"group_{i}", tuple(each)) for i, each in enumerate(alike.values()))
 
     @cached_property
@@ -158,6 +171,16 @@ class TeamSpec:
     def state_columns(self) -> slice:
         return slice(len(self.channels) - len(self.state), len(self.channels))
 
+    @cached_property
+    def sides(self) -> tuple["Side", ...]:
+        """Two for a contest, and otherwise none."""
+        names = [name for name in dict.fromkeys(agent.side for agent in self.agents) if name]
+        own = {name: [agent for agent in self.agents if agent.side == name] for name in names}
+        agents = _consecutive({name: len(own[name]) for name in names})
+        inputs = _consecutive({name: sum(len(a.inputs) for a in own[name]) for name in names})
+        groups = {n: tuple(g.name for g in self.groups if g.agents[0].side == n) for n in names}
+        return tuple(Side(name, agents[name], inputs[name], groups[name]) for name in names)
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -169,6 +192,7 @@ class TeamSpec:
                 tuple(Channel(**channel) for channel in agent["inputs"]),
                 tuple(Command(**command) for command in agent["outputs"]),
                 agent.get("kind", ""),
+                agent.get("side", ""),
             )
             for agent in stored["agents"]
         )

@@ -67,6 +67,10 @@ class Step(NamedTuple):
     the mean over the agents."""
     succeeded: Tensor | None = None
     """(world,), if the task has a measure of success. A success terminates the episode."""
+    verdict: Tensor | None = None
+    """(world,), in a contest that has ended: 1 if the first side won, -1 if the second, or 0."""
+    agent_terms: Tensor | None = None
+    """(world, agent, term), in a contest: `terms` before the mean is taken."""
 
     @property
     def ended(self) -> Tensor:

@@ -70,7 +70,7 @@ class BatchedEnv:
         return Step(
             Observation(self.spec, following.flat.clone()),
             Observation(self.spec, last.flat.clone()),
-            *(each.clone() for each in others if each is not None),
+            *(None if each is None else each.clone() for each in others),  # type: ignore[arg-type]
         )
 
     def _step(self, actions: Tensor, cut: Tensor | None) -> Step:
@@ -93,7 +93,8 @@ class BatchedEnv:
         terms = result.terms.float()
         reward = terms.sum(dim=2).expand(-1, len(self.spec.agents)).contiguous()
         flags = (terminated, ended & ~terminated, diverged)
-        return Step(following, last, reward, *flags, terms.mean(dim=1), result.succeeded)
+        contest = () if result.verdict is None else (result.verdict * ended, terms)
+        return Step(following, last, reward, *flags, terms.mean(dim=1), result.succeeded, *contest)
 
     def random_actions(self) -> Actions:
         """Uniform within each command's limits."""
@@ -114,9 +115,9 @@ class BatchedEnv:
         }
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> Observation:
-        self.simulation.physics.load_state_dict(stored["physics"])
         self._elapsed.copy_(stored["elapsed"])
         restore_generator(self._starts, stored["starts"])
         self._started = True
         with on_device(self.device):
+            self.simulation.load_state_dict(stored["physics"])
             return self._observe()

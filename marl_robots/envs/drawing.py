@@ -12,6 +12,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from marl_robots.core.errors import UserError
@@ -32,6 +33,8 @@ UNOWNED = (0.55, 0.57, 0.6, 1.0)
 GOLDEN_RATIO = 0.618
 MAX_LEGEND_ROWS = 12
 CLOSING_SECONDS = 10.0
+# The share of the way to its focus that a camera moves in one frame.
+PANNING = 0.15
 NO_GL = (
     "Cannot draw, as no OpenGL context could be made ({cause}). On Linux, install EGL and Mesa "
     "(apt install libegl1 libgl1-mesa-dri), or OSMesa (apt install libosmesa6) and set "
@@ -97,7 +100,8 @@ class Stage:
         mujoco.mj_forward(self.model, self.data)
         first_limb = next((body for bodies in scenario.limbs().values() for body in bodies), 1)
         self._robot = self.model.body_rootid[first_limb]
-        self._overview = scenario.overview()
+        self._scenario, self._overview = scenario, scenario.overview()
+        self._focus: complex | None = None
         self._height = self.data.subtree_com[self._robot, 2]
 
     def aim(self, camera: mujoco.MjvCamera) -> None:
@@ -118,10 +122,18 @@ class Stage:
 
     def pose(self, qpos: NDArray[np.floating], camera: mujoco.MjvCamera) -> None:
         self.data.qpos[:] = qpos
+        batch = torch.tensor(self.data.qpos).unsqueeze(0)
+        for name, values in self._scenario.fitted(batch).items():
+            getattr(self.model, name)[:] = values[0].numpy()
         mujoco.mj_fwdKinematics(self.model, self.data)
-        if self._overview is not None:
+        if self._overview is None:
+            camera.lookat[:] = (*self.data.subtree_com[self._robot, :2], self._height)
+        elif wanted := self._scenario.focus(batch):
+            was = self._focus or wanted
+            self._focus = was + PANNING * (wanted - was)
+            camera.lookat[:2] = (self._focus.real, self._focus.imag - 0.15 * self._overview)
+        else:
             return
-        camera.lookat[:] = (*self.data.subtree_com[self._robot, :2], self._height)
         # Shadows are only drawn near the model's centre.
         self.model.stat.center[:] = camera.lookat
         directional = self.model.light_type == mujoco.mjtLightType.mjLIGHT_DIRECTIONAL

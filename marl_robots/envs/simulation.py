@@ -46,6 +46,7 @@ class Result(NamedTuple):
     terminated: Tensor | None
     diverged: Tensor | None
     succeeded: Tensor | None
+    verdict: Tensor | None
 
 
 def reward_weights(scenario: Scenario, overrides: Mapping[str, float]) -> dict[str, float]:
@@ -74,17 +75,35 @@ class Simulation:
         fields = {*scenario.fields(), *self._wiring.fields}
         self.physics = engine.build(scenario, worlds, sorted(fields))
         self._weights = self.physics.qpos.new_tensor(list(weights.values()))
+        self._varied = {
+            name: self.physics.vary(name) for name in scenario.fitted(self.physics.qpos)
+        }
+        self.breadth = torch.ones(())
+        """Of the starts. A curriculum changes it in place."""
 
     def restart(self, worlds: Tensor, generator: torch.Generator) -> None:
-        physics = self.physics
-        physics.reset(worlds, *self.scenario.start(physics.starts_needed(worlds), generator))
+        count = self.physics.starts_needed(worlds)
+        self.place(worlds, *self.scenario.start_within(count, generator, self.breadth))
+
+    def place(self, worlds: Tensor, qpos: Tensor, qvel: Tensor) -> None:
+        self.physics.reset(worlds, qpos, qvel)
+        self._fit()
+
+    def load_state_dict(self, stored: Mapping[str, Tensor]) -> None:
+        self.physics.load_state_dict(stored)
+        self._fit()
+
+    def _fit(self) -> None:
+        for name, values in self.scenario.fitted(self.physics.qpos).items():
+            self._varied[name].copy_(values)
 
     def advance(self, actions: Tensor) -> Result:
         physics, scenario = self.physics, self.scenario
         mark = scenario.mark(physics)
+        scenario.officiate(physics, mark)
         physics.ctrl.copy_(self._wiring.drive(physics, actions, mark))
         diverged = physics.step(scenario.substeps)
-        terms, terminated, succeeded = scenario.judge(physics, mark)
+        terms, terminated, succeeded, verdict = scenario.judge(physics, mark)
         parts = [terms[name] for name in self.term_names]
         if self.spec.shared_reward:
             weighted = torch.stack(parts, dim=1).unsqueeze(1) * self._weights
@@ -96,7 +115,8 @@ class Simulation:
             terminated, succeeded = (
                 None if x is None else x & ~diverged for x in (terminated, succeeded)
             )
-        return Result(weighted, terminated, diverged, succeeded)
+            verdict = None if verdict is None else verdict.masked_fill(diverged, 0)
+        return Result(weighted, terminated, diverged, succeeded, verdict)
 
     def read(self) -> Tensor:
         """A new flat observation, shape (world, channel)."""

@@ -92,7 +92,7 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
                 if given.shape != row.shape or not np.isfinite(given).all():
                     raise UserError(f"options[{name!r}] must hold {len(row)} finite numbers.")
                 row.copy_(torch.from_numpy(given))
-        self.simulation.physics.reset(torch.ones(1, dtype=torch.bool), qpos, qvel)
+        self.simulation.place(torch.ones(1, dtype=torch.bool), qpos, qvel)
         self._elapsed = 0
         self.agents = list(self.possible_agents)
         return self._observe(), {agent: {} for agent in self.agents}
@@ -102,7 +102,7 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
         if not agents:
             raise UserError("No episode is running. Call reset() first.")
         self._take(actions)
-        weighted, fell, blew_up, succeeded = self.simulation.advance(self._action)
+        weighted, fell, blew_up, succeeded, verdict = self.simulation.advance(self._action)
         rows = weighted.tolist()[0]
         terms = dict(zip(agents, rows * (len(agents) // len(rows)), strict=True))
         info: dict[str, Any] = {} if succeeded is None else {"success": bool(succeeded)}
@@ -115,6 +115,9 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
         cut_off |= self._elapsed >= self.simulation.scenario.max_episode_steps
         if terminated or cut_off:
             self.agents = []
+            if verdict is not None:
+                first, second = (side.name for side in self.team_spec.sides)
+                info["winner"] = {1: first, -1: second}.get(int(verdict))
         if self.render_mode == "human":
             self.render()
         return (

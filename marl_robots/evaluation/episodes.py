@@ -28,6 +28,19 @@ class Score:
     returns: list[float]
     success_rate: float | None = None
     """If the task has a measure of success."""
+    win_rate: float | None = None
+    """In a contest, where the return is that of the team's own side."""
+    loss_rate: float | None = None
+
+    @staticmethod
+    def of(
+        returns: list[float], steps: int, diverged: int, successes: int | None = None
+    ) -> "Score":
+        count = len(returns)
+        spread = statistics.stdev(returns) if count > 1 else 0.0
+        mean, error = statistics.fmean(returns), spread / count**0.5
+        rate = None if successes is None else successes / count
+        return Score(count, mean, spread, error, steps / count, diverged, returns, rate)
 
 
 def steps_of(policy: Policy, env: VecEnv) -> Iterator[Step]:
@@ -67,7 +80,4 @@ def score(
                 if not playing.any():
                     break
         returns += earned.tolist()
-    spread = statistics.stdev(returns) if episodes > 1 else 0.0
-    mean, error = statistics.fmean(returns), spread / episodes**0.5
-    rate = None if successes is None else successes / episodes
-    return Score(episodes, mean, spread, error, total_length / episodes, diverged, returns, rate)
+    return Score.of(returns, total_length, diverged, successes)

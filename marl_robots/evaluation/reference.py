@@ -1,4 +1,4 @@
-"""A task in Gymnasium-Robotics' own MaMuJoCo, as an independent judge of a team."""
+"""A task in its upstream environment, as an independent judge of a team."""
 
 import dataclasses
 from typing import Any
@@ -8,9 +8,11 @@ from pettingzoo.utils import BaseParallelWrapper
 from marl_robots.core.errors import UserError
 from marl_robots.core.step import VecEnv
 from marl_robots.envs.from_pettingzoo import PettingZooWorlds
+from marl_robots.evaluation.dm_soccer import UpstreamSoccer
 from marl_robots.physics.models import known_deprecations_ignored
 from marl_robots.scenarios import MAMUJOCO
 from marl_robots.scenarios.base import Scenario
+from marl_robots.scenarios.contest.soccer import Soccer
 from marl_robots.scenarios.split.arms import Arm
 from marl_robots.scenarios.split.body import SplitBody
 from marl_robots.scenarios.split.upstream import import_mamujoco
@@ -42,6 +44,8 @@ class WholeState(BaseParallelWrapper[Any, Any, Any]):
 
 
 def reference_worlds(scenario: Scenario, worlds: int, seed: int) -> VecEnv:
+    if isinstance(scenario, Soccer):
+        return UpstreamSoccer(scenario, worlds, seed)
     name = type(scenario).__name__
     if name not in MAMUJOCO or not isinstance(scenario, SplitBody):
         raise UserError("This task has no upstream environment. Leave out --reference.")

@@ -61,6 +61,11 @@ class WarpPhysics:
         if self._source.opt.solver == mujoco.mjtSolver.mjSOL_PGS:
             # Warp lacks it. Newton's method finds the optimum that it approaches.
             self._source.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+        if self._source.opt.noslip_iterations:
+            # The only form of it that Warp has.
+            self._source.opt.enableflags |= int(mujoco.mjtEnableBit.mjENBL_PRIMALNOSLIP)
+        # Warp has no midphase to turn off, and refuses the flag.
+        self._source.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
         self._graphs = WarpGraphs(device)
         with self._graphs.direct():
             try:

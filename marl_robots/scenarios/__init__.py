@@ -4,7 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from marl_robots.core.errors import UserError, unknown_name
+from marl_robots.core.settings import check
 from marl_robots.scenarios.base import Scenario
+from marl_robots.scenarios.contest.chase import Chase
+from marl_robots.scenarios.contest.kicking import KickAndDefend
+from marl_robots.scenarios.contest.races import RunToGoal, YouShallNotPass
+from marl_robots.scenarios.contest.soccer import Soccer
+from marl_robots.scenarios.contest.sumo import Sumo
 from marl_robots.scenarios.split import ants, arms, humanoids, pendulums, planar, swimmers
 from marl_robots.scenarios.split.mjcf import SplitMjcf
 from marl_robots.scenarios.team.carrying import Carry
@@ -41,6 +47,11 @@ GAMES: dict[str, type[Scenario]] = {
     "carry": Carry,
     "coverage": Coverage,
     "pursuit": Pursuit,
+    "soccer": Soccer,
+    "ring": Sumo,
+    "race": RunToGoal,
+    "blockade": YouShallNotPass,
+    "penalty": KickAndDefend,
 }
 KINDS = ("mamujoco", *GAMES)
 
@@ -51,6 +62,9 @@ def scenario_class(table: Mapping[str, Any]) -> type[Scenario]:
         raise UserError(f"The setting env.kind is required. Set it to one of: {', '.join(KINDS)}.")
     if table["kind"] not in KINDS:
         raise unknown_name("env.kind", table["kind"], (*KINDS, "FILE.py:CLASS"))
+    if table["kind"] == "pursuit":
+        learning = check(bool, table.get("learning_prey", False), "env.learning_prey")
+        return Chase if learning else Pursuit
     if table["kind"] in GAMES:
         return GAMES[table["kind"]]
     name = str(table.get("scenario", ""))

@@ -39,13 +39,15 @@ class Outcome(NamedTuple):
     terminated: Tensor | None = None
     """Shape (world,); None for a game that only times out."""
     succeeded: Tensor | None = None
+    verdict: Tensor | None = None
+    """In a contest, were it to end now: 1 if the first side wins, -1 if the second, or 0."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario(ABC):
     """The rules of a game, for many worlds at a time. Its fields are the task's `[env]` table.
 
-    Methods that take a `Physics` are pure and never branch on a tensor's value.
+    Methods that take a `Physics` never branch on a tensor's value. Only `officiate` changes it.
     """
 
     max_episode_steps: Count = 1000
@@ -86,9 +88,22 @@ class Scenario(ABC):
     def start(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """Draw `count` initial (qpos, qvel)."""
 
+    def start_within(
+        self, count: int, generator: torch.Generator, breadth: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """For a curriculum: easy starts at a `breadth` of 0, and those of `start` at 1."""
+        return self.start(count, generator)
+
+    def fitted(self, qpos: Tensor) -> dict[str, Tensor]:
+        """The MjModel fields that differ between episodes, as each `qpos` implies them."""
+        return {}
+
     def mark(self, sim: Physics) -> Any:
         """Whatever `judge` needs to remember from before the step."""
         return None
+
+    def officiate(self, sim: Physics, mark: Any) -> None:  # noqa: B027
+        """Change the state before a step, as a referee who throws in a ball does."""
 
     @abstractmethod
     def judge(self, sim: Physics, mark: Any) -> Outcome:
@@ -99,8 +114,12 @@ class Scenario(ABC):
         """The bodies that each agent moves, to draw them in its colour."""
 
     def overview(self) -> float | None:
-        """The radius about the origin that a camera should show, or None to follow the robot."""
+        """The radius that a camera should show, or None to follow the robot."""
         return None
+
+    def focus(self, qpos: Tensor) -> complex:
+        """The middle of the `overview`, for a batch of one `qpos`."""
+        return 0j
 
     def notes(self) -> dict[str, list[str]]:
         """How the simulation departs from the user's files: by kind of robot, and for `SCENE`."""

@@ -12,8 +12,8 @@ from marl_robots.tasks.paths import map_paths, paths_in
 TASK_FORMAT = 1
 MAX_BYTES = 1_000_000
 TEXTS = ("name", "description", "algo")
-TABLES = ("env", "rewards", "train", "learner", "tuned")
-NESTED = ("robots", "objects")
+TABLES = ("env", "rewards", "train", "learner", "selfplay", "tuned")
+NESTED = ("robots", "objects", "practice")
 
 Tables = dict[str, Any]
 

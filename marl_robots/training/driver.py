@@ -1,4 +1,4 @@
-"""The one training loop: iterate a learner, log, evaluate and save, until the budget is spent."""
+"""The one training loop: iterate, log, evaluate and save, until the budget is spent."""
 
 import copy
 import functools
@@ -8,22 +8,20 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import torch
-
 from marl_robots.core.devices import on_device
 from marl_robots.core.errors import UserError
-from marl_robots.core.seeds import derive_seed, generator_for
+from marl_robots.core.seeds import derive_seed
 from marl_robots.core.specs import TeamSpec
+from marl_robots.core.step import Policy
 from marl_robots.envs.simulation import Engine
-from marl_robots.evaluation.episodes import score
-from marl_robots.learning.algorithms import find_algorithm
 from marl_robots.learning.learner import Figures, read_figures
 from marl_robots.training.budget import Budget
+from marl_robots.training.league import League
 from marl_robots.training.metrics import Metrics, Row
-from marl_robots.training.monitor import Monitor
 from marl_robots.training.plan import Plan
 from marl_robots.training.progress import Report
-from marl_robots.training.run_folder import RUN_FORMAT, Run
+from marl_robots.training.run_folder import RUN_FORMAT, Run, run_contents
+from marl_robots.training.trainee import Solo, Trainee
 
 MAX_LOGGED_ROWS = 500
 CHECKPOINT_SECONDS = 15.0
@@ -42,44 +40,43 @@ class Standing:
     best_env_steps: int | None = None
     best_success_rate: float | None = None
     last_return: float | None = None
+    win_rate: float | None = None
+    loss_rate: float | None = None
     finished: bool = False
 
 
 class Driver:
-    def __init__(self, plan: Plan, began: float) -> None:
+    def __init__(self, plan: Plan, began: float, rival: Policy | None = None) -> None:
+        """`rival` is the team that `selfplay.opponent` names."""
         self.plan = plan
         self.budget = Budget(plan.train, began)
         self.standing = Standing()
         self._rows: list[Row] = []
         self._evaluation_seconds: list[float] = []
         self._saving_seconds = 0.0
-        seed = plan.train.seed
-        env = plan.task.batched(plan.learner.num_envs, seed, plan.train.engine)
+        plan.train.engine.require()
         self._on_device = functools.partial(on_device, plan.train.device)
-        with self._on_device(), torch.random.fork_rng([0] if plan.train.device == "cuda" else []):
-            self.env = Monitor(env)
-            torch.manual_seed(derive_seed(seed, "weights"))
-            algorithm = find_algorithm(plan.algo)
-            self.learner = algorithm(self.env, plan.learner, generator_for(seed, "learner"))
+        with self._on_device():
+            self.trainee: Trainee = Solo(plan) if plan.selfplay is None else League(plan, rival)
 
     def restore(self, run: Run) -> None:
         stored = run.load("latest")
-        TeamSpec.from_dict(stored["spec"]).check_fits(self.env.spec)
+        TeamSpec.from_dict(stored["spec"]).check_fits(self.trainee.spec)
         with run.mismatch_explained(), self._on_device():
-            self.learner.load_state_dict(stored["learner"])
+            self.trainee.restore(run, stored["learner"])
         self.budget.earlier_seconds = stored["seconds"]
         self.standing = Standing(**stored["standing"])
         self._rows = stored["metrics"]
         if stored["budget"] != self.budget.total:
-            if self.budget.share_spent(self.env.env_steps) >= 1.0:
+            if self.budget.share_spent(self.trainee.env_steps) >= 1.0:
                 raise UserError(
-                    f"The run has already taken {self.env.env_steps:,} steps in "
+                    f"The run has already taken {self.trainee.env_steps:,} steps in "
                     f"{stored['seconds'] / 60:.1f} minutes. Give a larger total."
                 )
             self.standing.finished = False
 
     def close(self) -> None:
-        self.env.close()
+        self.trainee.close()
 
     def train(self, run: Run, report: Report, interrupted: Callable[[], bool]) -> None:
         metrics = Metrics(run.path, self._rows)
@@ -93,38 +90,38 @@ class Driver:
     def _spend_budget(
         self, run: Run, metrics: Metrics, report: Report, interrupted: Callable[[], bool]
     ) -> None:
-        settings, budget, env = self.plan.train, self.budget, self.env
+        settings, budget, trainee = self.plan.train, self.budget, self.trainee
         self._save(run, metrics)
         saved_at = logged_at = budget.seconds
-        logged_steps = env.env_steps
-        share = logged_share = budget.share_spent(env.env_steps)
+        logged_steps = trainee.env_steps
+        share = logged_share = budget.share_spent(trainee.env_steps)
         stopping, last_seconds = interrupted(), 0.0
         while not self.standing.finished and not stopping:
             started, before = budget.seconds, share
-            left = budget.batched_steps_left(env.env_steps, env.num_envs)
+            left = budget.batched_steps_left(trainee.env_steps, trainee.num_envs)
             with self._on_device():
-                figures = self.learner.iterate(share, left)
+                figures = self.trainee.iterate(share, left)
             now = budget.seconds
             closing = max(self._evaluation_seconds, default=0.0) + self._saving_seconds
             # One slow iteration, such as one that compiles kernels, does not foretell the next.
             budget.reserved_seconds = min(now - started, last_seconds) + closing
             last_seconds = now - started
-            share = max(share, budget.share_spent(env.env_steps))
+            share = max(share, budget.share_spent(trainee.env_steps))
             self.standing.finished = share >= 1.0
             evaluating = self.standing.finished or self._evaluation_due(before, share)
             if evaluating or share - logged_share >= 1 / MAX_LOGGED_ROWS:
                 checked, now = self._checked(figures, run), budget.seconds
                 row = {
-                    "env_steps": env.env_steps,
+                    "env_steps": trainee.env_steps,
                     "seconds": now,
-                    "steps_per_second": (env.env_steps - logged_steps) / (now - logged_at),
+                    "steps_per_second": (trainee.env_steps - logged_steps) / (now - logged_at),
                     **(self._evaluate(run) if evaluating else {"eval_return": None}),
-                    **env.drain(),
+                    **trainee.drain(),
                     **checked,
                 }
                 metrics.log(row)
                 report(share, row)
-                logged_at, logged_steps, logged_share = budget.seconds, env.env_steps, share
+                logged_at, logged_steps, logged_share = budget.seconds, trainee.env_steps, share
             interval = settings.checkpoint_seconds or max(
                 CHECKPOINT_SECONDS, self._saving_seconds / MAX_SAVING_SHARE
             )
@@ -136,12 +133,12 @@ class Driver:
 
     def _checked(self, figures: Figures, run: Run) -> Row:
         """Reading figures waits for a GPU, so they are only read to be logged or before saving."""
-        row, env = read_figures(figures), self.env
+        row, trainee = read_figures(figures), self.trainee
         _require_finite(row, run)
-        if env.diverged > MAX_DIVERGED_SHARE * env.env_steps:
+        if trainee.diverged > MAX_DIVERGED_SHARE * trainee.env_steps:
             raise UserError(
-                f"Training stopped, as {env.diverged:,} of {env.env_steps:,} steps blew up or "
-                "were not finite. Check the model's time step and gains, and the rewards."
+                f"Training stopped, as {trainee.diverged:,} of {trainee.env_steps:,} steps blew "
+                "up or were not finite. Check the model's time step and gains, and the rewards."
             )
         return row
 
@@ -156,28 +153,26 @@ class Driver:
         """On worlds and random streams of its own, so that training is not disturbed."""
         started, settings, standing = time.monotonic(), self.plan.train, self.standing
         # On the CPU, which is quicker for a few worlds and is where the team will be scored.
-        engine, team = Engine(threads=settings.threads), copy.deepcopy(self.learner.team).cpu()
+        engine, team = Engine(threads=settings.threads), copy.deepcopy(self.trainee.team).cpu()
         make_env = functools.partial(self.plan.task.batched, engine=engine)
         seed = derive_seed(settings.seed, "validation")
-        result = score(team, make_env, settings.eval_episodes, seed)
+        result = self.trainee.examine(team, make_env, settings.eval_episodes, seed)
         standing.last_return, rate = result.return_mean, result.success_rate
+        standing.win_rate, standing.loss_rate = result.win_rate, result.loss_rate
         best = (standing.best_success_rate or 0, standing.best_return)
-        if standing.best_return is None or (rate or 0, result.return_mean) >= best:
+        # Results against one opponent soon stop telling a contest's teams apart.
+        newest_is_best = result.win_rate is not None or standing.best_return is None
+        if newest_is_best or (rate or 0, result.return_mean) >= best:
             standing.best_return, standing.best_success_rate = result.return_mean, rate
-            standing.best_env_steps = self.env.env_steps
+            standing.best_env_steps = self.trainee.env_steps
             run.save("best", self._checkpoint({"team": team.state_dict()}))
         self._evaluation_seconds.append(time.monotonic() - started)
-        return {"eval_return": result.return_mean} | (
-            {} if rate is None else {"eval_success_rate": rate}
-        )
+        figures = {"return": result.return_mean, "success_rate": rate, "win_rate": result.win_rate}
+        return {f"eval_{name}": value for name, value in figures.items() if value is not None}
 
     def _checkpoint(self, learner: dict[str, Any]) -> dict[str, Any]:
-        return {
-            "spec": self.env.spec.to_dict(),
-            "period": getattr(self.plan.task.source, "period", None),
-            "env_steps": self.env.env_steps,
-            "learner": learner,
-        }
+        period = getattr(self.plan.task.source, "period", None)
+        return run_contents(self.trainee.spec, period, self.trainee.env_steps, learner)
 
     def _save(self, run: Run, metrics: Metrics) -> None:
         seconds = self.budget.seconds
@@ -188,7 +183,7 @@ class Driver:
             "metrics": metrics.rows,
         }
         with self._on_device():
-            state = self.learner.state_dict()
+            state = self.trainee.store(run)
         run.save("latest", self._checkpoint(state) | resumable)
         self._write_results(run, metrics, seconds)
         self._saving_seconds = self.budget.seconds - seconds
@@ -202,9 +197,9 @@ class Driver:
                 "task": self.plan.task.name,
                 "algo": self.plan.algo,
                 "seed": self.plan.train.seed,
-                "env_steps": self.env.env_steps,
+                "env_steps": self.trainee.env_steps,
                 "train_seconds": round(seconds, 3),
-                "diverged": self.env.diverged,
+                "diverged": self.trainee.diverged,
                 **asdict(self.standing),
             },
         )

@@ -9,12 +9,13 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from marl_robots.core.devices import obstacle
 from marl_robots.core.errors import UserError
 from marl_robots.core.files import write_atomically
 from marl_robots.core.machine import usable_cores
+from marl_robots.core.step import Policy
 from marl_robots.core.threads import torch_threads
 from marl_robots.scenarios.base import SCENE, Scenario
 from marl_robots.tasks.files import override
@@ -22,7 +23,7 @@ from marl_robots.tasks.task import TaskSource
 from marl_robots.training.driver import Driver
 from marl_robots.training.plan import Plan
 from marl_robots.training.progress import progress_bar
-from marl_robots.training.run_folder import Run, versions
+from marl_robots.training.run_folder import OPPONENT, Run, versions
 
 # The networks are small: beyond this, more threads only wait for each other.
 MAX_TORCH_THREADS = 8
@@ -35,7 +36,17 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(f"Stopped and saved. Go on with: {run.command('resume')}")
 
 
-def start_run(plan: Plan, out: Path | None, began: float, progress: bool) -> Run:
+class Rival(NamedTuple):
+    """The team that `selfplay.opponent` names."""
+
+    policy: Policy
+    keep: Callable[[Path], None]
+    """Copies it into a new folder."""
+
+
+def start_run(
+    plan: Plan, out: Path | None, began: float, progress: bool, rival: Rival | None
+) -> Run:
     if progress and isinstance(plan.task.source, Scenario):
         for note in plan.task.source.notes().get(SCENE, ()):
             print(note, file=sys.stderr)
@@ -43,11 +54,13 @@ def start_run(plan: Plan, out: Path | None, began: float, progress: bool) -> Run
         # A run trains on its own copies of a user's files, so that it outlives edits and moves.
         plan = dataclasses.replace(plan, task=plan.task.archived(Path(scratch)))
         # Before the folder is made, so that a mistake in the settings leaves nothing behind.
-        with closing(Driver(plan, began)) as driver:
+        with closing(Driver(plan, began, rival and rival.policy)) as driver:
             run = Run.create(out, f"{plan.task.name}-{plan.algo}")
             with run.locked(), _disk_errors_explained(run):
                 for file in Path(scratch).iterdir():
                     write_atomically(run.path / file.name, file.read_bytes())
+                if rival is not None:
+                    rival.keep(run.path / OPPONENT)
                 run.write_settings(plan.to_tables())
                 run.write_json("versions.json", versions())
                 _drive(driver, run, progress)
@@ -61,6 +74,7 @@ def resume_run(
     trust: bool,
     began: float,
     progress: bool,
+    find_rival: Callable[[Plan], Rival | None],
 ) -> Run:
     """`changes` may give a new total of steps or minutes, and another device."""
     with run.locked(), _disk_errors_explained(run):
@@ -69,7 +83,8 @@ def resume_run(
             tables["train"].pop("backend", None)
         plan = Plan.from_tables(override(tables, {"train": changes}), task, trust)
         here = plan if "device" in changes else _within_reach(plan)
-        with closing(Driver(here, began)) as driver:
+        rival = find_rival(plan)
+        with closing(Driver(here, began, rival and rival.policy)) as driver:
             # A process killed in its first moments leaves settings, and nothing else to lose.
             if any(run.path.glob("checkpoints/*.pt")) or (run.path / "summary.json").exists():
                 driver.restore(run)

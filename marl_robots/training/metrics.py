@@ -64,7 +64,8 @@ class Metrics:
         from matplotlib.ticker import EngFormatter
 
         figure = Figure(figsize=(7, 5), dpi=110, layout="constrained")
-        returns, rewards = figure.subplots(2, sharex=True, height_ratios=(2, 1))
+        returns, lower = figure.subplots(2, sharex=True, height_ratios=(2, 1))
+        name, label = ("elo", "Elo") if self.series("elo").size else ("reward", "reward per step")
         training = "training, with action noise (whole episodes only)"
         returns.plot(
             *self.series("episode_return"), ".-", linewidth=1, markersize=2, label=training
@@ -73,10 +74,10 @@ class Metrics:
         returns.set_ylabel("team return per episode")
         returns.set_title(title, parse_math=False)
         returns.legend()
-        rewards.plot(*self.series("reward"), linewidth=1)
-        rewards.set(xlabel="environment steps", ylabel="reward per step", xlim=(0, None))
-        rewards.xaxis.set_major_formatter(EngFormatter(sep=""))
-        for axes in (returns, rewards):
+        lower.plot(*self.series(name), linewidth=1)
+        lower.set(xlabel="environment steps", ylabel=label, xlim=(0, None))
+        lower.xaxis.set_major_formatter(EngFormatter(sep=""))
+        for axes in (returns, lower):
             axes.grid(alpha=0.3)
         picture = io.BytesIO()
         figure.savefig(picture, format="png")

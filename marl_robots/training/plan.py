@@ -1,7 +1,9 @@
 """All the settings of a run, resolved from a task's tables."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from marl_robots.core.devices import backend_for
@@ -10,10 +12,13 @@ from marl_robots.core.settings import Count, Positive, Seed, check, parse, to_ta
 from marl_robots.envs.simulation import Engine
 from marl_robots.learning.algorithms import ALGORITHMS, FAMILIES, algorithm_names, find_algorithm
 from marl_robots.learning.learner import LearnerSettings
+from marl_robots.scenarios.contest.base import Contest
 from marl_robots.scenarios.team.scenario import TeamScenario
-from marl_robots.tasks.files import TASK_FORMAT, Tables
+from marl_robots.selfplay.settings import SelfPlaySettings
+from marl_robots.tasks.files import TASK_FORMAT, Tables, override
+from marl_robots.tasks.paths import paths_in
 from marl_robots.tasks.task import Task, TaskSource
-from marl_robots.training.tuning import GPU_TUNING, TEAM_ALGORITHM, TEAM_TUNING
+from marl_robots.training.tuning import CONTEST_TUNING, GPU_TUNING, TEAM_ALGORITHM, TEAM_TUNING
 
 DEFAULT_ALGORITHM = "mappo"
 DEFAULT_MINUTES = 2.0
@@ -47,13 +52,21 @@ class Plan:
     algo: str
     learner: LearnerSettings
     train: TrainSettings
+    selfplay: SelfPlaySettings | None
+    """For a contest."""
 
     @staticmethod
     def from_tables(
         tables: Tables, source: TaskSource | None = None, trust: bool = False
     ) -> "Plan":
         task = Task.from_tables(tables, source, trust)
-        is_team = isinstance(task.source, TeamScenario)
+        is_contest = isinstance(task.source, Contest)
+        is_team = is_contest or isinstance(task.source, TeamScenario)
+        selfplay = None
+        if is_contest or tables["selfplay"]:
+            if not is_contest and task.source is not None:
+                raise UserError("This task is not a contest. Take out its selfplay settings.")
+            selfplay = parse(SelfPlaySettings, tables["selfplay"], "selfplay")
         algo = tables.get("algo", TEAM_ALGORITHM if is_team else DEFAULT_ALGORITHM)
         algorithm = find_algorithm(algo)
         train = tables["train"]
@@ -62,7 +75,8 @@ class Plan:
         budget = parse(TrainSettings, train, "train")
         tuned = dict(tables["tuned"])
         for_gpu = _checked_tuning(tuned.pop("cuda", {}), "tuned.cuda")
-        tunings = [TEAM_TUNING if is_team else {}, _checked_tuning(tuned, "tuned")]
+        tunings = [TEAM_TUNING if is_team else {}, CONTEST_TUNING if is_contest else {}]
+        tunings += [_checked_tuning(tuned, "tuned")]
         if budget.device == "cuda":
             tunings += [GPU_TUNING, for_gpu]
         names = (*algorithm.families(), algo)
@@ -72,7 +86,31 @@ class Plan:
         if budget.steps is not None:
             learner |= {**settings.for_budget(budget.steps, tables["learner"]), **tables["learner"]}
             settings = parse(algorithm.Settings, learner, "learner")
-        return Plan(task, algo, settings, budget)
+        return Plan(task, algo, settings, budget, selfplay)
+
+    @cached_property
+    def practice(self) -> Contest:
+        """The contest as it is played in training."""
+        game = real = self.task.scenario
+        if self.selfplay is not None and (changes := self.selfplay.practice):
+            if paths_in(changes) or "kind" in changes:
+                raise UserError("selfplay.practice cannot name a file or a kind. Put it in env.")
+            tables = override(self.task.to_tables(), {"env": changes})
+            try:
+                game = Task.from_tables(tables, trust=True).scenario
+                real.spec.check_fits(game.spec)
+            except UserError as error:
+                raise UserError(f"In selfplay.practice: {error}") from None
+        if not isinstance(game, Contest):
+            raise UserError("With selfplay.practice, the task is no contest. Change that table.")
+        if not math.isclose(game.period, real.period) and (
+            self.learner.history > 1 or self.learner.gru_size
+        ):
+            raise UserError(
+                "An actor with memory must practise at the task's own control period. Give "
+                "env.control_period and selfplay.practice.control_period the same value."
+            )
+        return game
 
     def to_tables(self) -> Tables:
         """A task file that repeats this run."""
@@ -82,6 +120,7 @@ class Plan:
             **self.task.to_tables(),
             "train": to_table(self.train),
             "learner": to_table(self.learner),
+            **({} if self.selfplay is None else {"selfplay": to_table(self.selfplay)}),
         }
 
 

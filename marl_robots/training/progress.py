@@ -39,6 +39,8 @@ def progress_bar(title: str) -> Iterator[Report]:
         )
         if "success_rate" in known:
             status += f", success {known['success_rate']:.0%}"
+        if "elo" in known:
+            status += f", Elo {known['elo']:.0f}"
         if not console.is_terminal and int(10 * share) > int(10 * bar.tasks[0].completed):
             console.print(f"{title} {share:4.0%}  {status}", soft_wrap=True)
         bar.update(task, completed=share, status=status, refresh=True)

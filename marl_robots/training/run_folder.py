@@ -18,6 +18,7 @@ from filelock import FileLock, Timeout
 
 from marl_robots.core.errors import UserError, check_format
 from marl_robots.core.files import replacing, require_unused, slug, write_atomically
+from marl_robots.core.specs import TeamSpec
 from marl_robots.tasks.files import Tables, read_stored_task
 from marl_robots.tasks.paths import CODE_FILES, map_paths
 
@@ -25,8 +26,10 @@ RUN_FORMAT = 1
 SETTINGS = "settings.toml"
 LIBRARIES = ("marl-robots", "mujoco", "torch", "numpy", "gymnasium", "gymnasium-robotics")
 
-Checkpoint = Literal["best", "latest"]
-CONTENTS = {"best": {"spec", "learner"}, "latest": {"spec", "learner", "standing"}}
+POOL, OPPONENT = "pool", "opponent"
+
+Checkpoint = Literal["best", "latest"] | int
+"""A number is that of a snapshot in the pool."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +111,12 @@ class Run:
         write_atomically(self.path / SETTINGS, tomli_w.dumps(tables).encode())
 
     def checkpoint_path(self, which: Checkpoint) -> Path:
+        if isinstance(which, int):
+            return self.path / POOL / f"{which:03}.pt"
         return self.path / "checkpoints" / f"{which}.pt"
 
     def save(self, which: Checkpoint, content: Mapping[str, Any]) -> None:
+        self.checkpoint_path(which).parent.mkdir(exist_ok=True)
         with replacing(self.checkpoint_path(which)) as file:
             try:
                 torch.save({"format": RUN_FORMAT, **content}, file)
@@ -131,16 +137,24 @@ class Run:
                     raise ValueError
                 file.seek(0)
                 stored: dict[str, Any] = torch.load(file, "cpu", weights_only=True)
-            if stored["format"] == RUN_FORMAT and not stored.keys() >= CONTENTS[which]:
+            needed = {"spec", "learner", *["standing"] * (which == "latest")}
+            if stored["format"] == RUN_FORMAT and not stored.keys() >= needed:
                 raise ValueError
         except Exception:  # Damage in different places fails in many different ways.
             other = "latest" if which == "best" else "best"
             raise UserError(
                 f"The checkpoint {path} is corrupt, or is not one of ours. Restore it from a copy. "
-                f"eval, play and export can use the other one, with --checkpoint {other}."
+                f"eval, play and export can use another, with --checkpoint {other}."
             ) from None
         check_format(stored["format"], RUN_FORMAT, path)
         return stored
+
+
+def run_contents(
+    spec: TeamSpec, period: float | None, env_steps: int, learner: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What every checkpoint and snapshot holds."""
+    return {"spec": spec.to_dict(), "period": period, "env_steps": env_steps, "learner": learner}
 
 
 def versions() -> dict[str, str]:

@@ -25,6 +25,7 @@ CASES |= {"mjcf": ("mjcf", None), "team": (TUTORIAL / "task.toml", EVERY_SENSOR)
     for name in shipped_tasks()
     if task_tables(name, {})["env"]["kind"] != "mamujoco"
 }
+CASES["chase"] = ("predator-prey", {"learning_prey": True})
 WORLDS, STEPS, EPISODE = 4, 24, 20
 
 
@@ -57,7 +58,7 @@ def test_both_back_ends_agree_from_the_same_state(case, rig, emulated_graphs):
 
         ended = ours.ended
         if ended.any():
-            batch.simulation.physics.reset(ended, physics.qpos[ended], physics.qvel[ended])
+            batch.simulation.place(ended, physics.qpos[ended], physics.qvel[ended])
             first = batch.simulation.read()[ended]
             assert misses(ours.observation.flat[ended], first).max() < 1e-3
     assert emulated_graphs.replayed > replayed

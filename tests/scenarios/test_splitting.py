@@ -5,8 +5,8 @@ import pytest
 
 import marl_robots as mr
 from marl_robots.core.shipped import shipped_tasks
-from marl_robots.tasks.task import task_tables
 from marl_robots.scenarios.split.anatomy import rings
+from marl_robots.tasks.task import task_tables
 
 
 def names(channels):

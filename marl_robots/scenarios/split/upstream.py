@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib
-import importlib.util
 import io
 import tempfile
 from pathlib import Path
@@ -10,6 +9,7 @@ from types import ModuleType
 
 import mujoco
 
+from marl_robots.core.shipped import package_folder
 from marl_robots.physics.models import read_scene
 
 MAMUJOCO_PACKAGE = "gymnasium_robotics.envs.multiagent_mujoco"
@@ -22,10 +22,7 @@ def import_mamujoco(module: str) -> ModuleType:
 
 
 def packaged_scene(package: str, path: str) -> mujoco.MjSpec:
-    found = importlib.util.find_spec(package)
-    if found is None or found.origin is None:
-        raise ModuleNotFoundError(package)
-    return read_scene(Path(found.origin).parent / path)
+    return read_scene(package_folder(package) / path)
 
 
 def gymnasium_scene(file: str) -> mujoco.MjSpec:

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from marl_robots.core.errors import UserError
 from marl_robots.core.settings import Count, Positive, tables_of
-from marl_robots.core.shipped import shipped_robots
+from marl_robots.core.shipped import GYMNASIUM_ROBOTS
 from marl_robots.robots.assembly import Assembly, Placement, assemble
 from marl_robots.robots.robot import load_robot
 from marl_robots.scenarios.base import MAX_FRAME_SKIP, SCENE, Scenario
@@ -27,6 +27,11 @@ from marl_robots.scenarios.team.things import SETTLED, Thing, build_arena
 from marl_robots.scenarios.team.world import Atlas
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,59}")
+
+
+def limited(actions: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    # Times 0 keeps an infinity, which the physics then reports, from being clamped away.
+    return actions.float().clamp(low, high) + 0 * actions.float()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +46,12 @@ class Arena(Scenario):
     max_episode_steps: Count = 200
 
     PUPPETS: ClassVar[tuple[str, ...]] = ()
-    """Kinds of robot that the game drives, which are not agents."""
+    """The `RIVALS` that the game drives, which are not agents."""
+    RIVALS: ClassVar[tuple[str, ...]] = ()
+    """Kinds of robot that are not of the team. Unless they are puppets, they are agents too."""
 
     def __post_init__(self) -> None:
-        if not self.robots.keys() - self.PUPPETS:
+        if not self.robots.keys() - self.RIVALS:
             raise UserError("The task has no robots. Add a table such as [env.robots.rover].")
         names = [name.casefold() for name in (*self.robots, *self.objects)]
         for name in (*self.robots, *self.objects):
@@ -77,14 +84,13 @@ class Arena(Scenario):
 
     @cached_property
     def cast(self) -> dict[str, Squad]:
-        """The agents' kinds come first."""
-        team = [name for name in self.robots if name not in self.PUPPETS]
+        """The team's kinds come first."""
+        team = [name for name in self.robots if name not in self.RIVALS]
         counts, cast = head_counts(self.robots, team, self.num_robots), {}
         for name in sorted(self.robots, key=lambda name: name not in team):
             kind = self.robots[name]
-            model = shipped_robots().get(kind.model, Path(kind.model).expanduser())
             try:
-                robot = load_robot(dataclasses.replace(kind, model=str(model)))
+                robot = load_robot(kind.located())
             except UserError as error:
                 raise UserError(f"In env.robots.{name}: {error}") from None
             if not robot.floating and (kind.start is None or any(kind.spread)):
@@ -99,13 +105,17 @@ class Arena(Scenario):
         return [squad for name, squad in self.cast.items() if name not in self.PUPPETS]
 
     @cached_property
+    def _team(self) -> list[Squad]:
+        return [squad for name, squad in self.cast.items() if name not in self.RIVALS]
+
+    @cached_property
     def size(self) -> int:
-        return sum(len(squad.names) for squad in self.squads)
+        return sum(len(squad.names) for squad in self._team)
 
     @cached_property
     def radii(self) -> Tensor:
-        """Of the agents' footprints."""
-        return torch.tensor([squad.robot.radius for squad in self.squads for _ in squad.names])
+        """Of the team's footprints."""
+        return torch.tensor([squad.robot.radius for squad in self._team for _ in squad.names])
 
     @cached_property
     def props(self) -> dict[str, Thing]:
@@ -169,9 +179,10 @@ class Arena(Scenario):
     def archived(self, folder: Path) -> "Arena":
         robots: dict[str, Any] = {
             name: self.cast[name].robot.archive(folder / f"robot-{name}.mjz")
-            for name in self.robots
+            for name, kind in self.robots.items()
+            if kind.model not in GYMNASIUM_ROBOTS
         }
-        return dataclasses.replace(self, robots=robots)
+        return dataclasses.replace(self, robots=self.robots | robots)
 
     @cached_property
     def _stated(self) -> dict[str, Thing | RobotKind]:

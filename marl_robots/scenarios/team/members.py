@@ -1,17 +1,21 @@
 """What a task file says about each kind of robot: how many, where, and what they sense."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
 from marl_robots.core.errors import UserError
 from marl_robots.core.settings import Count, Finite, NonNegative, Positive, table_of, tables_of
+from marl_robots.core.shipped import shipped_robots
 from marl_robots.robots.robot import Robot
 from marl_robots.robots.settings import RobotSettings
 
 MAX_ROBOTS = 64
+# The ant's file leaves its ankles outside their own limits.
+STANCES = {"ant": {"ankle_1": 1.0, "ankle_2": -1.0, "ankle_3": -1.0, "ankle_4": 1.0}}
 Angle = Annotated[Positive, Field(le=360)]
 Pose = Annotated[list[Finite], Field(min_length=2, max_length=4)]
 """x and y, or x, y and yaw, or x, y, z and yaw: metres and degrees."""
@@ -86,6 +90,12 @@ class RobotKind(RobotSettings):
             raise UserError(
                 "A robot's spread is about its start. Give it one, or remove the spread."
             )
+
+    def located(self) -> "RobotKind":
+        """With the path of its model, which may have been given by name."""
+        path = shipped_robots().get(self.model, Path(self.model).expanduser())
+        home = STANCES.get(self.model, {}) | self.home_joints
+        return replace(self, model=str(path), home_joints=home)
 
 
 class Squad(NamedTuple):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -32,9 +33,12 @@ class Pursuit(TeamScenario):
     control_period: Positive = 0.2
     max_episode_steps: Count = 150
     area_per_robot: Positive = 14.0
+    learning_prey: bool = False
+    """Makes the game a `Chase`."""
 
     WEIGHTS = {"approach": 0.5, "time": -0.02, "success": 3.0}
-    PUPPETS = ("prey",)
+    RIVALS = ("prey",)
+    PUPPETS: ClassVar[tuple[str, ...]] = RIVALS
 
     def __post_init__(self) -> None:
         super().__post_init__()

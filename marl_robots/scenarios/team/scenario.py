@@ -17,7 +17,7 @@ from marl_robots.core.specs import AgentSpec, Channel, TeamSpec
 from marl_robots.robots.settings import PathText
 from marl_robots.scenarios.base import Outcome, Wiring
 from marl_robots.scenarios.team import senses
-from marl_robots.scenarios.team.arena import Arena
+from marl_robots.scenarios.team.arena import Arena, limited
 from marl_robots.scenarios.team.members import Squad
 from marl_robots.scenarios.team.rules import Rules
 from marl_robots.scenarios.team.tracking import DEFAULT_SLOTS, Tracker
@@ -145,8 +145,7 @@ class TeamScenario(Arena):
             return torch.cat((*seen, self._privileged(world), world.state[:, joints]), dim=1)
 
         def drive(sim: Physics, actions: Tensor, before: World) -> Tensor:
-            # Times 0 keeps an infinity, which the physics then reports, from being clamped away.
-            actions = actions.float().clamp(*limits) + 0 * actions.float()
+            actions = limited(actions, *limits)
             controls = []
             for name, mixing in mixings.items():
                 if name in self.PUPPETS:

@@ -1,0 +1,37 @@
+"""The text of matches and tournaments."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from marl_robots.evaluation.episodes import Score
+    from marl_robots.evaluation.tournament import Tournament
+
+
+def match_line(score: "Score", opponent: str) -> str:
+    from marl_robots.evaluation.ratings import wilson_interval
+
+    won, lost = score.win_rate or 0.0, score.loss_rate or 0.0
+    low, high = wilson_interval(won, score.episodes)
+    return (
+        f"Against {opponent}, it won {won:.1%} (95% interval: {low:.0%} to {high:.0%}), drew "
+        f"{abs(1 - won - lost):.1%} and lost {lost:.1%} of {score.episodes} matches."
+    )
+
+
+def tournament_lines(result: "Tournament") -> Iterator[str]:
+    width = max(len(name) for name in ("Opponent", *(each.team for each in result.standings))) + 2
+    yield f"{'Team':<{width}}{'Opponent':<{width}}  Won Drawn  Lost  Points (95% interval)"
+    for pair in result.pairings:
+        low, high = pair.interval
+        yield (
+            f"{pair.team:<{width}}{pair.opponent:<{width}}{pair.wins:5}{pair.draws:6}"
+            f"{pair.losses:6}{pair.score:8.0%} ({low:.0%} to {high:.0%})"
+        )
+    yield f"\n{'Team':<{width}}Nash rating  Nash weight   Elo (95% interval)"
+    for each in sorted(result.standings, key=lambda each: -each.elo):
+        low, high = map(round, each.elo_interval)
+        yield (
+            f"{each.team:<{width}}{each.nash_rating:11.2f}{each.nash_weight:13.0%}"
+            f"{round(each.elo):6} ({low} to {high})"
+        )

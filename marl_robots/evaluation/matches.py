@@ -1,0 +1,95 @@
+"""Matches between two teams. Each has controllers for both sides, and plays each side in turn."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from marl_robots.core.errors import UserError
+from marl_robots.core.seeds import derive_seed
+from marl_robots.core.step import Policy, VecEnv
+from marl_robots.core.threads import torch_threads
+from marl_robots.evaluation.episodes import MAX_WORLDS, Score, steps_of
+
+# Worlds idle while the last matches finish, so each is given several to play.
+MATCHES_PER_WORLD, MIN_WORLDS = 5, 8
+Tensors = dict[str, Tensor]
+
+
+class Versus:
+    """Implements `Policy`, with one team on the first side and another on the second."""
+
+    def __init__(self, first: Policy, second: Policy) -> None:
+        first.spec.check_fits(second.spec)
+        self.spec = first.spec
+        if not self.spec.sides:
+            raise UserError("This task is not a contest, so it has no opponent. Leave that out.")
+        self._teams = list(zip(self.spec.sides, (first, second), strict=True))
+
+    def initial_memory(self, worlds: int) -> Tensors:
+        return {
+            f"{side.name} {group}": own
+            for side, team in self._teams
+            for group, own in team.initial_memory(worlds).items()
+        }
+
+    def act(
+        self, observation: Mapping[str, Tensor], memory: Mapping[str, Tensor]
+    ) -> tuple[Tensors, Tensors]:
+        commands, following = {}, {}
+        for side, team in self._teams:
+            own = {group: memory[f"{side.name} {group}"] for group in observation}
+            chosen, kept = team.act(observation, own)
+            commands |= {group: chosen[group] for group in side.groups}
+            following |= {f"{side.name} {group}": each for group, each in kept.items()}
+        return commands, following
+
+
+class Match(NamedTuple):
+    """As one of the two teams saw it."""
+
+    verdict: float
+    earned: float
+    length: int
+    diverged: bool
+
+
+def check_matches(count: int) -> None:
+    if count % 2:
+        raise UserError(f"Sides are swapped, so the matches must be even. Ask for {count + 1}.")
+
+
+def play_matches(
+    team: Policy, opponent: Policy, make_env: Callable[[int, int], VecEnv], count: int, seed: int
+) -> Score:
+    """`team` plays the first side in half of them. Both halves have the same seed, so that two
+    copies of one team come out exactly level."""
+    check_matches(count)
+    half, played = count // 2, []
+    worlds = min(half, MAX_WORLDS, max(MIN_WORLDS, half // MATCHES_PER_WORLD))
+    for side, teams in enumerate((Versus(team, opponent), Versus(opponent, team))):
+        with closing(make_env(worlds, derive_seed(seed, "matches"))) as env, torch_threads(1):
+            played += _matches(teams, env, half, side)
+    verdicts, returns, lengths, diverged = map(list, zip(*played, strict=True))
+    rates = {"win_rate": verdicts.count(1) / count, "loss_rate": verdicts.count(-1) / count}
+    return dataclasses.replace(Score.of(returns, sum(lengths), sum(diverged)), **rates)
+
+
+def _matches(teams: Versus, env: VecEnv, count: int, side: int) -> Iterator[Match]:
+    """The first `count` to begin, not to end, which would favour short ones."""
+    playing, unbegun = set(range(env.num_envs)), count - env.num_envs
+    earned, began = torch.zeros(env.num_envs, dtype=torch.float64), [0] * env.num_envs
+    for clock, step in enumerate(steps_of(teams, env), start=1):
+        assert step.verdict is not None
+        earned += step.reward[:, env.spec.sides[side].agents].mean(dim=1)
+        for world in sorted(playing.intersection(step.ended.nonzero()[:, 0].tolist())):
+            verdict, length = float(step.verdict[world]) * (1 - 2 * side), clock - began[world]
+            yield Match(verdict, float(earned[world]), length, bool(step.diverged[world]))
+            earned[world], began[world], unbegun = 0.0, clock, unbegun - 1
+            if unbegun < 0:
+                playing.remove(world)
+        if not playing:
+            return

@@ -1,0 +1,1 @@
+"""Training against earlier selves: the pool, the opponents, and one side as an env."""

@@ -1,0 +1,101 @@
+"""What the driver trains. `Solo` is one learner on its own env; for contests, see `League`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import torch
+
+from marl_robots.core.seeds import derive_seed, generator_for
+from marl_robots.core.specs import TeamSpec
+from marl_robots.core.step import VecEnv
+from marl_robots.evaluation.episodes import Score, score
+from marl_robots.learning.actor import ActorTeam
+from marl_robots.learning.algorithms import find_algorithm
+from marl_robots.learning.learner import Figures, Learner
+from marl_robots.training.metrics import Row
+from marl_robots.training.monitor import Monitor
+from marl_robots.training.plan import Plan
+from marl_robots.training.run_folder import Run
+
+MakeEnv = Callable[[int, int], VecEnv]
+
+
+class Trainee(Protocol):
+    spec: TeamSpec
+    num_envs: int
+
+    @property
+    def env_steps(self) -> int: ...
+
+    @property
+    def diverged(self) -> int: ...
+
+    @property
+    def team(self) -> ActorTeam: ...
+
+    def iterate(self, progress: float, max_length: int) -> Figures: ...
+
+    def drain(self) -> Row:
+        """Figures of the play since the last call."""
+
+    def examine(self, team: ActorTeam, make_env: MakeEnv, episodes: int, seed: int) -> Score: ...
+
+    def store(self, run: Run) -> dict[str, Any]:
+        """Write any files of its own, and return what the checkpoint must hold."""
+
+    def restore(self, run: Run, stored: Mapping[str, Any]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@contextmanager
+def seeded_weights(plan: Plan, seed: int) -> Iterator[None]:
+    with torch.random.fork_rng([0] if plan.train.device == "cuda" else []):
+        torch.manual_seed(derive_seed(seed, "weights"))
+        yield
+
+
+def build_learner(plan: Plan, env: VecEnv, seed: int) -> Learner:
+    with seeded_weights(plan, seed):
+        return find_algorithm(plan.algo)(env, plan.learner, generator_for(seed, "learner"))
+
+
+class Solo:
+    """Implements `Trainee`."""
+
+    def __init__(self, plan: Plan) -> None:
+        seed = plan.train.seed
+        self._env = Monitor(plan.task.batched(plan.learner.num_envs, seed, plan.train.engine))
+        self._learner = build_learner(plan, self._env, seed)
+        self.spec, self.num_envs = self._env.spec, self._env.num_envs
+
+    @property
+    def env_steps(self) -> int:
+        return self._env.env_steps
+
+    @property
+    def diverged(self) -> int:
+        return self._env.diverged
+
+    @property
+    def team(self) -> ActorTeam:
+        return self._learner.team
+
+    def iterate(self, progress: float, max_length: int) -> Figures:
+        return self._learner.iterate(progress, max_length)
+
+    def drain(self) -> Row:
+        return self._env.drain()
+
+    def examine(self, team: ActorTeam, make_env: MakeEnv, episodes: int, seed: int) -> Score:
+        return score(team, make_env, episodes, seed)
+
+    def store(self, run: Run) -> dict[str, Any]:
+        return self._learner.state_dict()
+
+    def restore(self, run: Run, stored: Mapping[str, Any]) -> None:
+        self._learner.load_state_dict(stored)
+
+    def close(self) -> None:
+        self._env.close()
