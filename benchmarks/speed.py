@@ -33,6 +33,7 @@ TEAMS = [
     "navigation",
     "predator-prey",
 ]
+CONTESTS = ["soccer-2v2", "soccer-1v1", "sumo", "kick-and-defend"]
 WORLDS = 512
 ROUNDS = 3
 CLI = [sys.executable, "-m", "marl_robots"]
@@ -223,6 +224,19 @@ def teams(peers):
         row(robots, *(f"{1e6 * each:.1f}" for each in (whole, physics, whole - physics)))
 
 
+def contests(peers):
+    table("Contest env steps/s", "Task", "Ours", "Bare", "Of bare", "One world through PettingZoo")
+    for task in CONTESTS:
+        ours, bare = medians(lambda: our_rate(task, 20), lambda: bare_rate(task, 20))
+        row(task, ours, bare, f"{ours / bare:.0%}", single_rate(mr.parallel_env(task), 300))
+    ours, theirs = medians(
+        lambda: our_rate(CONTESTS[0], 80),
+        lambda: peer_rate(sys.executable, "dm_soccer_rate.py", usable_cores()),
+    )
+    table("Soccer, two against two, steps/s", "Ours", "dm_control, a process a core", "Ratio")
+    row(ours, theirs, f"{ours / theirs:.1f}x")
+
+
 def split_seconds(env, steps):
     """For a step of one world: all of it, and the part inside the back end's own step."""
     physics, spent = env.simulation.physics, []
@@ -257,10 +271,8 @@ def start_up(peers):
 
 
 if __name__ == "__main__":
-    sections = {
-        f.__name__: f
-        for f in (environments, training, off_policy, one_world, scaling, teams, start_up)
-    }
+    measures = (environments, training, off_policy, one_world, scaling, teams, contests, start_up)
+    sections = {each.__name__: each for each in measures}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", required=True, help="a Python that has peers.txt installed")
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)

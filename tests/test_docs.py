@@ -13,9 +13,12 @@ import marl_robots as mr
 from marl_robots.cli.main import main
 from marl_robots.learning import algorithms
 from marl_robots.learning.algorithms import ALGORITHMS
+from marl_robots.scenarios import GAMES
+from marl_robots.scenarios.contest.base import Contest
 from marl_robots.scenarios.team.members import RobotKind, Tracking
 from marl_robots.scenarios.team.scenario import TeamScenario
 from marl_robots.scenarios.team.things import Thing
+from marl_robots.selfplay.settings import SelfPlaySettings
 from marl_robots.tasks.task import task_tables
 from marl_robots.training.plan import Plan
 
@@ -69,6 +72,14 @@ def test_every_team_setting_is_explained():
         for f in dataclasses.fields(kind)
     }
     assert {name for name in fields if f"`{name}`" not in pages} == {"robots", "objects"}
+
+
+def test_every_contest_setting_is_explained():
+    page = (ROOT / "docs/contests.md").read_text()
+    games = [each for each in GAMES.values() if issubclass(each, Contest)]
+    fields = {f.name for kind in (*games, SelfPlaySettings) for f in dataclasses.fields(kind)}
+    shared = {f.name for f in dataclasses.fields(TeamScenario)}
+    assert {name for name in fields - shared if f"`{name}`" not in page} == set()
 
 
 @pytest.fixture

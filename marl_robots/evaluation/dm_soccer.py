@@ -34,7 +34,7 @@ def state_of(env: Any) -> tuple[np.ndarray, np.ndarray]:
 class UpstreamSoccer:
     """Implements `VecEnv`, as far as matches need."""
 
-    term_names = ("outcome",)
+    term_names: tuple[str, ...] = ("outcome",)
 
     def __init__(self, scenario: Soccer, worlds: int, seed: int) -> None:
         if (scenario.control_period, scenario.timestep) != (Soccer.control_period, Soccer.timestep):

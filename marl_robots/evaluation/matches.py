@@ -39,7 +39,8 @@ class Versus:
     def act(
         self, observation: Mapping[str, Tensor], memory: Mapping[str, Tensor]
     ) -> tuple[Tensors, Tensors]:
-        commands, following = {}, {}
+        commands: Tensors = {}
+        following: Tensors = {}
         for side, team in self._teams:
             own = {group: memory[f"{side.name} {group}"] for group in observation}
             chosen, kept = team.act(observation, own)
@@ -68,14 +69,15 @@ def play_matches(
     """`team` plays the first side in half of them. Both halves have the same seed, so that two
     copies of one team come out exactly level."""
     check_matches(count)
-    half, played = count // 2, []
+    half = count // 2
+    played: list[Match] = []
     worlds = min(half, MAX_WORLDS, max(MIN_WORLDS, half // MATCHES_PER_WORLD))
     for side, teams in enumerate((Versus(team, opponent), Versus(opponent, team))):
         with closing(make_env(worlds, derive_seed(seed, "matches"))) as env, torch_threads(1):
             played += _matches(teams, env, half, side)
     verdicts, returns, lengths, diverged = map(list, zip(*played, strict=True))
-    rates = {"win_rate": verdicts.count(1) / count, "loss_rate": verdicts.count(-1) / count}
-    return dataclasses.replace(Score.of(returns, sum(lengths), sum(diverged)), **rates)
+    score, won, lost = Score.of(returns, sum(lengths), sum(diverged)), *map(verdicts.count, (1, -1))
+    return dataclasses.replace(score, win_rate=won / count, loss_rate=lost / count)
 
 
 def _matches(teams: Versus, env: VecEnv, count: int, side: int) -> Iterator[Match]:

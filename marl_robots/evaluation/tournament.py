@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from marl_robots.core.files import write_atomically
 from marl_robots.evaluation.episodes import Score
@@ -59,7 +61,7 @@ class Tournament:
             wins, losses = (round(matches * (r or 0)) for r in (result.win_rate, result.loss_rate))
             tallies.append((wins, matches - wins - losses, losses))
 
-        def scores_of(tallies: Array) -> Array:
+        def scores_of(tallies: NDArray[np.int64]) -> Array:
             margins = np.zeros((len(names), len(names)))
             margins[np.triu_indices(len(names), 1)] = tallies @ (1, 0, -1) / matches
             return 0.5 + (margins - margins.T) / 2
@@ -105,7 +107,7 @@ class Tournament:
             if row != column:
                 colour = "white" if abs(score - 50) > 30 else "black"
                 axes.text(column, row, f"{score:.0f}", ha="center", va="center", color=colour)
-        slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        slanted: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
         axes.set_xticks(range(len(names)), labels, parse_math=False, **slanted)
         axes.set_yticks(range(len(names)), labels, parse_math=False)
         axes.set(xlabel="opponent", ylabel="team", title=f"{self.matches} matches for each pair")

@@ -67,7 +67,8 @@ class Pool:
             odds = (1 - self.scores()[own]) ** 2 + MIN_PRIORITY
         else:
             delta = settings.delta if settings.opponents == "uniform" else 1
-            odds = 1.0 * (numbers >= min(delta * numbers[-1], len(self) - settings.population))
+            oldest = min(delta * numbers[-1], len(self) - settings.population)
+            odds = (numbers >= oldest).astype(np.float64)
         return odds / odds.sum()
 
     def table(self) -> str:

@@ -74,7 +74,7 @@ class Member:
         dense, traits = self._settings.dense_share(progress), self.traits
         names = [f"reward/{term}" for term in self._terms]
         scales = torch.tensor([dense * traits[name] if name in traits else 1.0 for name in names])
-        figures = {}
+        figures: dict[str, float | torch.Tensor] = {}
         for prefix, env, _, learner in self.roles:
             env.term_scales.copy_(scales)
             env.env.simulation.breadth.fill_(self._settings.breadth(progress))

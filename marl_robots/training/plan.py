@@ -75,8 +75,8 @@ class Plan:
         budget = parse(TrainSettings, train, "train")
         tuned = dict(tables["tuned"])
         for_gpu = _checked_tuning(tuned.pop("cuda", {}), "tuned.cuda")
-        tunings = [TEAM_TUNING if is_team else {}, CONTEST_TUNING if is_contest else {}]
-        tunings += [_checked_tuning(tuned, "tuned")]
+        built_in = [TEAM_TUNING] * is_team + [CONTEST_TUNING] * is_contest
+        tunings = [*built_in, _checked_tuning(tuned, "tuned")]
         if budget.device == "cuda":
             tunings += [GPU_TUNING, for_gpu]
         names = (*algorithm.families(), algo)
