@@ -16,6 +16,7 @@ from marl_robots.scenarios.contest.soccer import Soccer
 
 # They step in turn, so more would only idle at the end.
 MAX_WORLDS = 4
+FIXED_UPSTREAM = ("control_period", "timestep", "noslip_iterations")
 
 
 def load_upstream(team_size: int, seconds: float, seed: int) -> Any:
@@ -37,9 +38,9 @@ class UpstreamSoccer:
     term_names: tuple[str, ...] = ("outcome",)
 
     def __init__(self, scenario: Soccer, worlds: int, seed: int) -> None:
-        if (scenario.control_period, scenario.timestep) != (Soccer.control_period, Soccer.timestep):
+        if any(getattr(scenario, name) != getattr(Soccer, name) for name in FIXED_UPSTREAM):
             raise UserError(
-                "dm_control has its own control period and time step. Leave those settings as "
+                f"dm_control has its own {', '.join(FIXED_UPSTREAM)}. Leave those settings as "
                 "they are, or leave out --reference."
             )
         self._scenario, self.spec = scenario, scenario.spec

@@ -53,8 +53,12 @@ class Critic(nn.Module, ABC):
         return torch.cat([network(x) for network, x in zip(self.networks, features, strict=True)])
 
     def values(self, features: Sequence[Tensor]) -> Tensor:
-        """In the units of the reward, shape (row, batch)."""
-        return self.returns.restore(self(features).unsqueeze(-1)).squeeze(-1)
+        """In the units of the reward, shape (row, batch).
+
+        They are zero until it has seen returns: its first guesses would drown a small reward.
+        """
+        standardised = self(features).unsqueeze(-1) * (self.returns.count > 0)
+        return self.returns.restore(standardised).squeeze(-1)
 
 
 class CentralCritic(Critic):

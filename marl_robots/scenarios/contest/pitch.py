@@ -78,7 +78,7 @@ def sizing(model: mujoco.MjModel) -> dict[str, NDArray[np.float64]]:
     return tables
 
 
-def build_pitch(players: Sequence[str], timestep: float) -> mujoco.MjSpec:
+def build_pitch(players: Sequence[str], timestep: float, noslip_iterations: int) -> mujoco.MjSpec:
     """`qpos` is as dm_control's, the ball's and then each player's, and ends with the half size."""
     scene, player = mujoco.MjSpec(), _boxhead()
     for spec in (scene, player):
@@ -86,7 +86,7 @@ def build_pitch(players: Sequence[str], timestep: float) -> mujoco.MjSpec:
         spec.compiler.boundmass, spec.compiler.boundinertia = 1e-5, 1e-11
         option = spec.option
         option.timestep, option.cone = timestep, mujoco.mjtCone.mjCONE_ELLIPTIC
-        option.noslip_iterations, option.noslip_tolerance = 5, 0.0
+        option.noslip_iterations, option.noslip_tolerance = noslip_iterations, 0.0
         # Its bounding boxes would not follow the goals from one size of pitch to the next.
         option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
     world = scene.worldbody

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from marl_robots.core.errors import UserError
 from marl_robots.core.physics import Physics
-from marl_robots.core.settings import Count, Positive
+from marl_robots.core.settings import Count, Natural, Positive
 from marl_robots.core.specs import AgentSpec, Channel, Command, TeamSpec, axes
 from marl_robots.scenarios.base import MAX_FRAME_SKIP, Outcome, Wiring
 from marl_robots.scenarios.contest import pitch
@@ -42,6 +42,7 @@ class Soccer(Contest):
     field_of_view: Angle = 360.0
     control_period: Positive = 0.025
     timestep: Positive = 0.005
+    noslip_iterations: Annotated[Natural, Field(le=100)] = 5
     max_episode_steps: Count = 1800
 
     def __post_init__(self) -> None:
@@ -62,7 +63,7 @@ class Soccer(Contest):
         return {f"{side}_{i}": side for side in self.SIDES for i in range(self.team_size)}
 
     def scene(self) -> mujoco.MjSpec:
-        return pitch.build_pitch(list(self.players), self.timestep)
+        return pitch.build_pitch(list(self.players), self.timestep, self.noslip_iterations)
 
     @cached_property
     def _sight(self) -> Sight:

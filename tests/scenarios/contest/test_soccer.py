@@ -201,7 +201,7 @@ def test_the_reference_is_played_in_dm_control():
         "scripted", 2, task="soccer-1v1", reference=True, env={"max_episode_steps": 7}
     )
     assert (score.length_mean, score.win_rate, score.loss_rate) == (7, 0, 0)
-    with pytest.raises(mr.UserError, match="its own control period"):
+    with pytest.raises(mr.UserError, match="its own control_period"):
         mr.evaluate("random", 2, task="soccer-1v1", reference=True, env={"timestep": 0.0025})
 
 
