@@ -91,7 +91,7 @@ def build_pitch(players: Sequence[str], timestep: float, noslip_iterations: int)
         option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
     world = scene.worldbody
     world.add_geom(name="ground", type=Shape.mjGEOM_PLANE, size=(0, 0, 1), contype=0)
-    light = world.add_light(pos=(0, 0, 30), dir=(0.2, 0.2, -1), specular=(0, 0, 0))
+    light = world.add_light(pos=(0, 0, 30), dir=(0, 0, -1), specular=(0, 0, 0))
     light.type = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
     _add_fixtures(scene)
 

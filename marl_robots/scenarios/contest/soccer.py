@@ -116,7 +116,7 @@ class Soccer(Contest):
         return Wiring(lambda sim: self.observe(sim.qpos, sim.qvel), lambda _, u, __: u, ())
 
     def weights(self) -> dict[str, float]:
-        return {"outcome": 1.0, "chase": 0.005, "advance": 0.02}
+        return {"outcome": 1.0, "chase": 0.01, "advance": 0.04}
 
     def start(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         return self.start_within(count, generator, torch.ones(()))
