@@ -41,17 +41,8 @@ TEAM_TUNING: Tuning = {
     **{name: {"average_rewards": True} for name in ("facmac", "comix", "covdn")},
 }
 
-# On top of those. A match is won long after the moves that win it.
+# On top of those.
 CONTEST_TUNING: Tuning = {
-    "ppo": {
-        "set_width": 0,
-        "gamma": 0.985,
-        "gae_lambda": 0.92,
-        "num_envs": 256,
-        "rollout_length": 32,
-        "minibatch_size": 1024,
-        "learning_rate": 1e-3,
-        "entropy_bonus": 0.003,
-    },
+    "ppo": {"set_width": 0, "gamma": 0.97, "minibatch_size": 512},
     "off-policy": {"set_width": 0, "gamma": 0.98},
 }

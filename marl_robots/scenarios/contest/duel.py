@@ -39,7 +39,8 @@ class Duel(Arena, Contest):
     control_period: Positive = 0.05
     max_episode_steps: Count = 200
 
-    WEIGHTS: ClassVar[Mapping[str, float]] = {"progress": 0.2}
+    WEIGHTS: ClassVar[Mapping[str, float]] = {"progress": 2.0}
+    """They dwarf the outcome's at first, as its noise would keep a robot from learning to walk."""
     ARROWS: ClassVar[Mapping[str, str]] = {}
     """The names and units of the vectors that `cues` gives, in the world's frame."""
     GAUGES: ClassVar[Mapping[str, str]] = {}
@@ -163,7 +164,7 @@ class Duel(Arena, Contest):
         return Outcome(terms, over | self.time_is_up(now), verdict=verdict.float())
 
     def weights(self) -> dict[str, float]:
-        return {"outcome": 1.0, **self.WEIGHTS, "standing": 0.05, "effort": -0.05}
+        return {"outcome": 1.0, **self.WEIGHTS, "standing": 0.4, "effort": -0.4}
 
     @cached_property
     def _on_board(self) -> list[senses.Sense]:

@@ -79,7 +79,7 @@ class RunToGoal(Lane):
 class YouShallNotPass(Lane):
     SIDES = ("runner", "blocker")
     SYMMETRIC = False
-    WEIGHTS = {"progress": 0.2, "approach": 0.2}
+    WEIGHTS = {"progress": 2.0, "approach": 1.0}
 
     def score(self, before: World, now: World, touched: Tensor) -> Outcome:
         passed, (fell, blocker_fell) = self.to_line(now)[:, 0] < 0, self.down(now).unbind(1)
