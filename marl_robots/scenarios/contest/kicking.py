@@ -32,7 +32,7 @@ class KickAndDefend(Duel):
 
     SIDES = ("kicker", "keeper")
     SYMMETRIC = False
-    WEIGHTS = {"progress": 1.0, "approach": 2.0}
+    WEIGHTS = {"progress": 2.5, "approach": 1.0}
     ARROWS = {"course": "", "goal": "m", "ball": "m", "ball.vel": "m/s"}
     GAUGES = {"ball.z": "m", "touched": ""}
 
