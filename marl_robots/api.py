@@ -11,6 +11,7 @@ from pydantic import Field
 
 from marl_robots.core.errors import UserError
 from marl_robots.core.settings import Count, Positive, Seed, Whole, check
+from marl_robots.core.shipped import BASELINES
 from marl_robots.envs.batched import BatchedEnv
 from marl_robots.envs.simulation import Engine
 from marl_robots.envs.to_pettingzoo import ScenarioParallelEnv
@@ -19,11 +20,11 @@ from marl_robots.evaluation.matches import Versus, check_matches, play_matches
 from marl_robots.evaluation.policies import RandomPolicy
 from marl_robots.evaluation.reference import reference_worlds
 from marl_robots.evaluation.tournament import Tournament
-from marl_robots.lineup import Entrant, line_up, rival_of, tables_of
+from marl_robots.lineup import Entrant, exploiter_tables, line_up, require_contest, rival_of
 from marl_robots.scenarios.contest.base import Contest
 from marl_robots.tasks.files import override
 from marl_robots.tasks.task import Task, TaskSource, task_tables
-from marl_robots.teams import TeamSource
+from marl_robots.teams import TeamSource, locate
 from marl_robots.training.launch import resume_run, start_run
 from marl_robots.training.plan import Plan
 from marl_robots.training.run_folder import OPPONENT, Checkpoint, Run
@@ -106,6 +107,9 @@ def exploit(
     steps: int | None = None,
     minutes: float | None = None,
     seed: int | None = None,
+    device: str | None = None,
+    learner: Table = None,
+    train: Table = None,
     matches: int = 200,
     out: str | Path | None = None,
     task: str | Path | None = None,
@@ -120,15 +124,14 @@ def exploit(
     began = time.monotonic() if began is None else began
     check_matches(check(Count, matches, "matches"))
     budget = {"minutes": EXPLOIT_MINUTES} if steps is None else {}
-    train = budget | _given(steps=steps, minutes=minutes, seed=seed)
-    selfplay = {"opponent": os.fspath(team), "population": 1}
-    tables = tables_of([team], task)
-    if algo is not None and algo != tables.get("algo"):
-        tables["learner"] = {}
-    changes = _given(algo=algo, train=train, selfplay=selfplay, name=f"{tables['name']}-exploit")
-    plan = Plan.from_tables(override(tables, changes), task, trust)
+    budget |= _given(steps=steps, minutes=minutes, seed=seed, device=device)
+    changes = _given(algo=algo, learner=learner, train={**(train or {}), **budget})
+    tables = override(exploiter_tables(team, task, algo), changes)
+    require_contest(Task.from_tables(tables, task, trust), "exploit")
+    plan = Plan.from_tables(tables, task, trust)
     run = start_run(plan, _path(out), began, progress, rival_of(plan))
-    return run, evaluate(run, matches, plan.train.seed, opponent=team, trust=trust or bool(task))
+    frozen = team if team in BASELINES else run.path / OPPONENT
+    return run, evaluate(run, matches, plan.train.seed, opponent=frozen, trust=trust or bool(task))
 
 
 def resume(
@@ -206,6 +209,7 @@ def tournament(
         raise UserError(f"Cannot write {picture}. End the name with .png.")
     matches, seed = check(Count, matches, "matches"), check(Seed, seed, "seed")
     played, policies = line_up(teams, None, task, _given(env=env), trust)
+    require_contest(played, "a tournament")
     result = Tournament.hold(
         [os.fspath(team) for team in teams],
         lambda i, j: play_matches(policies[i], policies[j], played.batched, matches, seed),
@@ -253,7 +257,8 @@ def export_team(
     """Write a bundle with one verified ONNX controller per agent, and return those files."""
     from marl_robots.export.bundle import export_run
 
-    return export_run(Run.open(Path(run).expanduser()), Path(out).expanduser(), checkpoint)
+    folder, checkpoint = locate(run, checkpoint)
+    return export_run(Run.open(folder), Path(out).expanduser(), checkpoint)
 
 
 def _path(given: str | Path | None) -> Path | None:

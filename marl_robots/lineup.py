@@ -1,13 +1,18 @@
 """From the teams that a user names to their policies, and the task that they are to play."""
 
+import dataclasses
 import functools
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from marl_robots.core.errors import UserError
+from marl_robots.core.shipped import BASELINES
 from marl_robots.core.step import Policy
 from marl_robots.evaluation.policies import RandomPolicy
+from marl_robots.learning.actor import ActorSettings
+from marl_robots.learning.algorithms import find_algorithm
 from marl_robots.scenarios.base import Scenario
 from marl_robots.tasks.files import Tables, override
 from marl_robots.tasks.task import Task, TaskSource, task_tables
@@ -16,7 +21,6 @@ from marl_robots.training.launch import Rival
 from marl_robots.training.plan import Plan
 from marl_robots.training.run_folder import Checkpoint
 
-BASELINES = ("scripted", "random")
 Entrant = TeamSource | Team
 
 
@@ -54,6 +58,28 @@ def line_up(
     loaded = [_loaded(teams[0], checkpoint), *map(_loaded, teams[1:])]
     played = Task.from_tables(override(tables_of(loaded, task), changes), task, trust)
     return played, [_policy(team, played) for team in loaded]
+
+
+def require_contest(task: Task, command: str) -> None:
+    if not task.scenario.spec.sides:
+        raise UserError(f"{task.name} is not a contest, which {command} needs. Use eval.")
+
+
+def exploiter_tables(team: TeamSource, task: TaskSource | None, algo: str | None) -> Tables:
+    """The settings of `team`, as far as they suit `algo` and do not depend on the machine."""
+    tables = override(tables_of([team], task), {})
+    if task is None:
+        for name in ("device", "backend", "threads"):
+            tables["train"].pop(name, None)
+    if algo is not None and tables["learner"]:
+        old, new = (find_algorithm(each) for each in (tables.get("algo", algo), algo))
+        same = old.families()[0] == new.families()[0]
+        known = {each.name for each in dataclasses.fields(new.Settings if same else ActorSettings)}
+        # The two that a learner may insist on are left to its own defaults.
+        known -= {"share_weights", "identities"} if old is not new else set()
+        tables["learner"] = {name: x for name, x in tables["learner"].items() if name in known}
+    tables["selfplay"] |= {"opponent": os.fspath(team), "population": 1}
+    return tables | {"name": f"{tables['name']}-exploit"}
 
 
 def rival_of(plan: Plan, kept: Path | None = None) -> Rival | None:

@@ -44,6 +44,12 @@ class Team:
         kinds = (all(agent.kind for agent in each.agents) for each in (spec, self.spec))
         if spec.agent_names == self.spec.agent_names or not all(kinds):
             return self
+        own, wanted = (each.groups[0] for each in (self.spec, spec))
+        if own.agents[0].kind == wanted.agents[0].kind and own.sets != wanted.sets:
+            raise UserError(
+                "With another number of robots, each has other readings. To change the number, "
+                "train with a fixed number of slots."
+            )
         if not self.interchangeable:
             raise UserError(
                 f"The team has {len(self.spec.agents)} robots, each with a controller of its own, "
@@ -158,7 +164,7 @@ def copy_team(team: TeamSource, folder: Path) -> None:
     """Into a new folder, with only what `load_team` reads."""
     path, checkpoint = locate(team, None)
     if (path / MANIFEST).exists():
-        settings, names = TASK, [MANIFEST, *(file.name for file in path.glob("*.onnx"))]
+        settings, names = TASK, [MANIFEST, *Bundle.load(path).files]
         folder.mkdir()
     else:
         settings, names, run = SETTINGS, [], Run(path)

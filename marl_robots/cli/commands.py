@@ -135,7 +135,7 @@ def _report(run: "Run") -> None:
     success = "" if rate is None else f", with {rate:.0%} success"
     result = f"best return {summary['best_return']:,.1f}{success}"
     if summary.get("win_rate") is not None:
-        opponent = run.read_settings()["selfplay"].get("opponent", "random")
+        opponent = "its opponent" if "opponent" in run.read_settings()["selfplay"] else "random"
         result = f"winning {summary['win_rate']:.0%} against {opponent}"
     print(
         f"Finished: {summary['env_steps']:,} steps in {summary['train_seconds']:.0f} s, "
@@ -258,6 +258,8 @@ class Exploit(Command):
     """A budget of time for the training. The default is 5."""
     seed: Annotated[int | None, optional("S")] = None
     """The default is the team's own."""
+    device: Annotated[str | None, optional("cpu|cuda")] = None
+    """Where to train. The default is cpu."""
     matches: int = 200
     """How many the two play at the end."""
     out: Annotated[Path | None, optional("DIR")] = None
@@ -265,8 +267,10 @@ class Exploit(Command):
     task: OtherTask = None
     trust: Trust = False
 
+    SECTIONS = ("learner", "train")
+
     def execute(self, overrides: Overrides, began: float) -> None:
-        run, score = mr.exploit(**self.options, began=began)
+        run, score = mr.exploit(**self.options, **overrides, began=began)
         print(f"The fresh team is in {run.path}.\n{match_line(score, self.team)}")
 
 

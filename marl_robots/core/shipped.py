@@ -4,6 +4,7 @@ from importlib import resources
 from importlib.util import find_spec
 from pathlib import Path
 
+BASELINES = ("scripted", "random")
 GYMNASIUM_ROBOTS = ("ant", "humanoid")
 
 

@@ -104,6 +104,8 @@ class Simulation:
         physics.ctrl.copy_(self._wiring.drive(physics, actions, mark))
         diverged = physics.step(scenario.substeps)
         terms, terminated, succeeded, verdict = scenario.judge(physics, mark)
+        if verdict is None and self.spec.sides:
+            raise UserError("A contest's judge() must give a verdict. Add it to the Outcome.")
         parts = [terms[name] for name in self.term_names]
         if self.spec.shared_reward:
             weighted = torch.stack(parts, dim=1).unsqueeze(1) * self._weights

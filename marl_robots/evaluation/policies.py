@@ -19,17 +19,19 @@ class RandomPolicy:
     """Implements `Policy`, with commands that are uniform within their limits."""
 
     def __init__(self, spec: TeamSpec) -> None:
-        self.spec, self._generator = spec, generator_for(0, "random policy")
+        self.spec, self.generator = spec, generator_for(0, "random policy")
         self._limits = {group.name: torch.tensor(group.limits) for group in spec.groups}
 
     def initial_memory(self, worlds: int) -> Tensors:
+        """It also starts its draws again, so that no result depends on what was played before."""
+        self.generator = generator_for(worlds, "random policy")
         return no_memory(self.spec, worlds)
 
     def act(
         self, observation: Mapping[str, Tensor], memory: Mapping[str, Tensor]
     ) -> tuple[Tensors, Tensors]:
         worlds = len(next(iter(observation.values())))
-        return random_commands(self._limits, worlds, self._generator), dict(memory)
+        return random_commands(self._limits, worlds, self.generator), dict(memory)
 
 
 class Recast:

@@ -45,6 +45,8 @@ class Bundle:
     graphs: dict[str, Graph]
     interchangeable: bool
     """Whether all robots of one kind have the same controller."""
+    files: tuple[str, ...]
+    """The names of those whose checksums were verified."""
 
     @staticmethod
     def load(folder: Path) -> "Bundle":
@@ -57,7 +59,8 @@ class Bundle:
         except (json.JSONDecodeError, UnicodeDecodeError, LookupError, TypeError, AttributeError):
             raise UserError(f"{folder / MANIFEST} is corrupt. Export the run again.") from None
         graphs = {name: Graph(model) for name, model in models.items()}
-        return Bundle(spec, graphs, manifest.get("interchangeable") is True)
+        names = tuple(Path(name).name for name in files)
+        return Bundle(spec, graphs, manifest.get("interchangeable") is True, names)
 
 
 def _verified(folder: Path, name: str, sha256: str) -> bytes:

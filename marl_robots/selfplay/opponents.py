@@ -12,8 +12,10 @@ from torch.func import functional_call, vmap
 from marl_robots.core.seeds import derive_seed, generator_for, restore_generator
 from marl_robots.core.specs import Side
 from marl_robots.core.step import Observation, Policy
+from marl_robots.evaluation.policies import RandomPolicy
 from marl_robots.evaluation.ratings import Array
 from marl_robots.learning.actor import Actor, ActorTeam, GaussianActor
+from marl_robots.learning.squashed import SoftActor
 from marl_robots.selfplay.pool import Pool
 
 
@@ -35,14 +37,17 @@ class Sparring(nn.Module):
 
     def __init__(self, actor: Actor) -> None:
         super().__init__()
-        self.actor = actor
+        self.actor, self.spread = actor, torch.zeros(())
+        """The second is for actors that have no noise of their own."""
 
     def forward(self, readings: Tensor, memory: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         actor = self.actor
         _, outputs, memory = actor.think(readings.unsqueeze(1), memory.unsqueeze(1))
-        action = actor.best_action(outputs)
-        if isinstance(actor, GaussianActor):
-            action = action + noise.unsqueeze(1) * actor.log_noise.exp()
+        if isinstance(actor, SoftActor):
+            action, _ = actor.sample(outputs, noise.unsqueeze(1))
+        else:
+            spread = actor.log_noise.exp() if isinstance(actor, GaussianActor) else self.spread
+            action = actor.best_action(outputs) + noise.unsqueeze(1) * spread
         return actor.command(action).squeeze(1), memory.squeeze(1)
 
 
@@ -73,6 +78,10 @@ class PoolOpponents:
         self._weights: dict[str, dict[str, Tensor]] = {group: {} for group in side.groups}
         for (group, name), columns in zip(shapes, self._table.split(sizes, dim=1), strict=True):
             self._weights[group][f"actor.{name}"] = columns.view(worlds, *shapes[group, name])
+
+    def share_noise(self, spread: Tensor) -> None:
+        for actor in self._actors.values():
+            actor.spread = spread
 
     def begin_round(self, odds: Array) -> None:
         self.odds, self.taken = odds, np.zeros((2, len(odds)))
@@ -128,6 +137,7 @@ class FixedOpponent:
         self._team, self._groups = team, side.groups
         with torch.device("cpu"):
             self._memory = team.initial_memory(worlds)
+        self._draws = [team.generator] if isinstance(team, RandomPolicy) else []
 
     def act(self, observation: Observation) -> dict[str, Tensor]:
         seen = Observation(observation.spec, observation.flat.cpu())
@@ -140,7 +150,9 @@ class FixedOpponent:
             memory[:, worlds] = 0.0
 
     def state_dict(self) -> dict[str, Any]:
-        return dict(self._memory)
+        return {"memory": dict(self._memory), "draws": [each.get_state() for each in self._draws]}
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
-        self._memory = dict(stored)
+        self._memory = dict(stored["memory"])
+        for generator, state in zip(self._draws, stored["draws"], strict=True):
+            generator.set_state(state)

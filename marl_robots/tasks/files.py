@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from marl_robots.core.errors import UserError, check_format, unknown_name
-from marl_robots.core.shipped import shipped_tasks
+from marl_robots.core.shipped import BASELINES, shipped_controllers, shipped_tasks
 from marl_robots.tasks.paths import map_paths, paths_in
 
 TASK_FORMAT = 1
@@ -50,6 +50,9 @@ def read_task_file(path: Path) -> Tables:
     tables = override({"name": path.stem}, tables)
     folder = path.parent.absolute()
     tables["env"] = map_paths(tables["env"], lambda file: str(folder / Path(file).expanduser()))
+    opponent = tables["selfplay"].get("opponent")
+    if isinstance(opponent, str) and opponent not in (*BASELINES, *shipped_controllers()):
+        tables["selfplay"]["opponent"] = str(folder / Path(opponent).expanduser())
     return tables
 
 

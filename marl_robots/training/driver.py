@@ -15,6 +15,7 @@ from marl_robots.core.specs import TeamSpec
 from marl_robots.core.step import Policy
 from marl_robots.envs.simulation import Engine
 from marl_robots.learning.learner import Figures, read_figures
+from marl_robots.scenarios.base import Scenario
 from marl_robots.training.budget import Budget
 from marl_robots.training.league import League
 from marl_robots.training.metrics import Metrics, Row
@@ -55,6 +56,9 @@ class Driver:
         self._evaluation_seconds: list[float] = []
         self._saving_seconds = 0.0
         plan.train.engine.require()
+        if isinstance(plan.task.source, Scenario):
+            # Its constants stay on the device where they are first needed, and evaluation is here.
+            _ = plan.task.source.spec
         self._on_device = functools.partial(on_device, plan.train.device)
         with self._on_device():
             self.trainee: Trainee = Solo(plan) if plan.selfplay is None else League(plan, rival)

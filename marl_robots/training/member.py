@@ -10,6 +10,7 @@ from marl_robots.core.step import Policy
 from marl_robots.envs.batched import BatchedEnv
 from marl_robots.learning.actor import ActorTeam
 from marl_robots.learning.learner import Figures, Learner
+from marl_robots.learning.off_policy import OffPolicyLearner
 from marl_robots.selfplay.opponents import FixedOpponent, Opponents, PoolOpponents
 from marl_robots.selfplay.pool import Pool
 from marl_robots.selfplay.side import SideEnv
@@ -57,7 +58,10 @@ class Member:
             env = SideEnv(worlds, number, mirrored, opponents)
             monitor = Monitor(env)
             prefix = f"{side.name}/" * number
-            self.roles.append(Role(prefix, env, monitor, build_learner(plan, monitor, own_seed)))
+            learner = build_learner(plan, monitor, own_seed)
+            self.roles.append(Role(prefix, env, monitor, learner))
+            if isinstance(learner, OffPolicyLearner) and isinstance(opponents, PoolOpponents):
+                opponents.share_noise(learner.noise)
         self._terms = worlds.term_names
         self.traits = plain_traits(
             plan.learner, (t for t in self._terms if t not in game.OUTCOME_TERMS)

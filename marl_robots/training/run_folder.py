@@ -108,6 +108,8 @@ class Run:
     def write_settings(self, tables: Tables) -> None:
         (self.path / "checkpoints").mkdir(exist_ok=True)
         tables = {**tables, "env": map_paths(tables["env"], lambda path: Path(path).name)}
+        if (self.path / OPPONENT).exists():
+            tables["selfplay"] = {**tables["selfplay"], "opponent": OPPONENT}
         write_atomically(self.path / SETTINGS, tomli_w.dumps(tables).encode())
 
     def checkpoint_path(self, which: Checkpoint) -> Path:

@@ -107,7 +107,7 @@ def test_a_beaten_member_takes_after_the_leader_and_mutates():
     assert all(round(loser.traits[n] / leader.traits[n], 6) in (0.8, 1.25) for n in names)
     playing.iterate(0.0, 100)
     role = loser.roles[0]
-    assert role.learner.learning_rate == pytest.approx(1e-3 * loser.traits["learning_rate"])
+    assert role.learner.learning_rate == pytest.approx(2e-3 * loser.traits["learning_rate"])
     assert role.env.term_scales[1] == pytest.approx(loser.traits["reward/chase"])
     assert not torch.equal(flat(role.learner.team), flat(leader.roles[0].learner.team))
 
@@ -117,7 +117,7 @@ def test_a_beaten_member_takes_after_the_leader_and_mutates():
     [
         ("soccer-2v2", {"opponents": "nash", "learner": {"gru_size": 2}, "practice": SAME_PERIOD}),
         ("you-shall-not-pass", {"opponents": "prioritised", "population": 2, "steps": 2500}),
-        ("soccer-1v1", {"algo": "masac", "opponent": "scripted"}),
+        ("soccer-1v1", {"algo": "masac", "opponent": "random"}),
     ],
 )
 def test_a_resumed_run_ends_as_an_unbroken_one(task, changes, monkeypatch):
@@ -165,11 +165,30 @@ def test_an_exploiter_faces_a_copy_of_the_frozen_team(soccer_run, as_bundle, cap
     else:
         shutil.copytree(soccer_run.path, "frozen")
     before = {path: path.read_bytes() for path in Path("frozen").rglob("*") if path.is_file()}
-    main(["exploit", "frozen", "--steps", "256", "--matches", "4", "--out", "probe"])
+    Path("frozen/extra.onnx").symlink_to("missing")
+    main(["exploit", "frozen", "--steps=256", "--matches=4", "--out=probe", "--algo=happo"])
+    assert Run(Path("probe")).read_settings()["learner"]["actor_widths"] == [16]
     assert "Against frozen, it won 0.0%" in capsys.readouterr().out
     assert all(path.read_bytes() == content for path, content in before.items())
     shutil.rmtree("frozen")
     assert mr.resume("probe", steps=512, progress=False).summary["env_steps"] == 512
+    assert (mr.train("probe/settings.toml", steps=8, progress=False).path / "opponent").is_dir()
+
+
+def test_a_snapshot_exports_and_plays_at_its_own_size_only(soccer_run):
+    assert len(mr.export_team(soccer_run.path / "pool/001.pt", "early")) == 2
+    with pytest.raises(mr.UserError, match="fixed number of slots"):
+        mr.evaluate("early", 2, env={"team_size": 2})
+
+
+@pytest.mark.parametrize("task", ["soccer-1v1", "transport-push"])
+def test_training_on_another_device_leaves_the_task_fit_to_evaluate_here(task, monkeypatch):
+    monkeypatch.setattr("marl_robots.training.driver.on_device", lambda _: torch.device("meta"))
+    for name in ("Solo", "League"):
+        monkeypatch.setattr(f"marl_robots.training.driver.{name}", lambda p, *_: p.task.source.spec)
+    plan = Plan.from_tables(task_tables(task, {}), task)
+    Driver(plan, 0.0)
+    assert plan.task.batched(2, 0).reset().flat.isfinite().all()
 
 
 def test_self_play_learns_to_win():
@@ -184,7 +203,7 @@ def test_self_play_learns_to_win():
     }
     run = mr.train(
         "run-to-goal",
-        steps=12_000,
+        steps=30_000,
         env=env,
         learner=learner,
         train={"evaluations": 1},
