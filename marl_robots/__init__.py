@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from marl_robots.core.errors import UserError
     from marl_robots.learning.algorithms import register_algorithm
     from marl_robots.robots.report import check_robot
+    from marl_robots.robustness import cross_play, stress_test
     from marl_robots.teams import load_team
 
 __version__ = "0.1.0"
 __all__ = [
     "UserError",
     "check_robot",
+    "cross_play",
     "evaluate",
     "exploit",
     "export_team",
@@ -33,13 +35,16 @@ __all__ = [
     "play",
     "register_algorithm",
     "resume",
+    "stress_test",
     "tournament",
     "train",
 ]
 _HOMES = {
     "UserError": "core.errors",
     "check_robot": "robots.report",
+    "cross_play": "robustness",
     "load_team": "teams",
+    "stress_test": "robustness",
     "register_algorithm": "learning.algorithms",
 }
 

@@ -16,11 +16,18 @@ from marl_robots.envs.batched import BatchedEnv
 from marl_robots.envs.simulation import Engine
 from marl_robots.envs.to_pettingzoo import ScenarioParallelEnv
 from marl_robots.evaluation.episodes import Score, score
-from marl_robots.evaluation.matches import Versus, check_matches, play_matches
+from marl_robots.evaluation.matches import check_matches, play_matches, versus
 from marl_robots.evaluation.policies import RandomPolicy
 from marl_robots.evaluation.reference import reference_worlds
 from marl_robots.evaluation.tournament import Tournament
-from marl_robots.lineup import Entrant, exploiter_tables, line_up, require_contest, rival_of
+from marl_robots.lineup import (
+    Entrant,
+    exploiter_tables,
+    line_up,
+    policy_of,
+    require_contest,
+    rival_of,
+)
 from marl_robots.scenarios.contest.base import Contest
 from marl_robots.tasks.files import override
 from marl_robots.tasks.task import Task, TaskSource, task_tables
@@ -44,16 +51,18 @@ def make(
     backend: str | None = None,
     threads: int | None = None,
     rewards: Table = None,
+    perturbations: Table = None,
     **env: Any,
 ) -> BatchedEnv:
     """Many worlds of a task, as torch tensors. Other keywords change its `[env]` table."""
-    loaded = Task.load(task, _given(env=env, rewards=rewards))
+    loaded = Task.load(task, _given(env=env, rewards=rewards, perturbations=perturbations))
     return BatchedEnv(
         loaded.scenario,
         loaded.rewards,
         check(Count, num_envs, "num_envs"),
         check(Seed, seed, "seed"),
         Engine(device, backend, check(Count | None, threads, "threads")),
+        loaded.conditions,
     )
 
 
@@ -63,11 +72,14 @@ def parallel_env(
     render_mode: str | None = None,
     backend: str | None = None,
     rewards: Table = None,
+    perturbations: Table = None,
     **env: Any,
 ) -> ScenarioParallelEnv:
     """One world of a task, as a PettingZoo ParallelEnv. Other keywords change its `[env]` table."""
-    loaded = Task.load(task, _given(env=env, rewards=rewards))
-    return ScenarioParallelEnv(loaded.scenario, loaded.rewards, render_mode, backend)
+    loaded = Task.load(task, _given(env=env, rewards=rewards, perturbations=perturbations))
+    return ScenarioParallelEnv(
+        loaded.scenario, loaded.rewards, loaded.conditions, render_mode, backend
+    )
 
 
 def train(
@@ -83,21 +95,28 @@ def train(
     rewards: Table = None,
     learner: Table = None,
     selfplay: Table = None,
+    perturbations: Table = None,
+    robust: bool = False,
+    start_from: Entrant | None = None,
     train: Table = None,
     progress: bool = True,
     began: float | None = None,
 ) -> Run:
     """Train a team on a task, or on a function that makes a PettingZoo ParallelEnv.
 
-    `env`, `rewards`, `learner`, `selfplay` and `train` change those tables of the task file.
+    `env`, `rewards`, `learner`, `selfplay`, `perturbations` and `train` change those tables of the
+    task file. `robust` adds the usual perturbations, and `start_from` is a team to fine-tune.
     `minutes` count from `began`, a `time.monotonic()`, which by default is now.
     Ctrl-C saves the run, and then raises `KeyboardInterrupt`.
     """
     began = time.monotonic() if began is None else began
     train = {**(train or {}), **_given(steps=steps, minutes=minutes, seed=seed, device=device)}
     changes = _given(algo=algo, env=env, rewards=rewards, learner=learner, train=train)
-    plan = Plan.from_tables(task_tables(task, changes | _given(selfplay=selfplay)), task)
-    return start_run(plan, _path(out), began, progress, rival_of(plan))
+    train |= {"robust": True} if robust else {}
+    tables = task_tables(task, changes | _given(selfplay=selfplay, perturbations=perturbations))
+    plan = Plan.from_tables(tables, task, fine_tuning=start_from is not None)
+    teacher = None if start_from is None else policy_of(start_from, plan.task)
+    return start_run(plan, _path(out), began, progress, rival_of(plan), teacher)
 
 
 def exploit(
@@ -173,6 +192,7 @@ def evaluate(
     trust: bool = False,
     env: Table = None,
     rewards: Table = None,
+    perturbations: Table = None,
 ) -> Score:
     """Score a team with deterministic actions, on its own task unless `task` names another.
 
@@ -184,7 +204,10 @@ def evaluate(
         raise UserError("The reference has upstream's rewards. Leave out one of the two options.")
     episodes, seed = check(Count, episodes, "episodes"), check(Seed, seed, "seed")
     teams = [team] if opponent is None else [team, opponent]
-    played, policies = line_up(teams, checkpoint, task, _given(env=env, rewards=rewards), trust)
+    changes = _given(env=env, rewards=rewards, perturbations=perturbations)
+    played, policies = line_up(teams, checkpoint, task, changes, trust)
+    if reference and played.conditions.to_table():
+        raise UserError("The reference cannot be perturbed. Give the plain task, with --task.")
     make_env = functools.partial(reference_worlds, played.scenario) if reference else played.batched
     if opponent is None and not isinstance(played.source, Contest):
         return score(policies[0], make_env, episodes, seed)
@@ -232,6 +255,7 @@ def play(
     trust: bool = False,
     env: Table = None,
     rewards: Table = None,
+    perturbations: Table = None,
 ) -> None:
     """Show a team in MuJoCo's viewer, or write an .mp4 or .gif `video`.
 
@@ -240,11 +264,14 @@ def play(
     from marl_robots.evaluation.playback import record, show
 
     teams = [team] if opponent is None else [team, opponent]
-    played, policies = line_up(teams, checkpoint, task, _given(env=env, rewards=rewards), trust)
-    policy = policies[0] if opponent is None else Versus(*policies)
+    changes = _given(env=env, rewards=rewards, perturbations=perturbations)
+    played, policies = line_up(teams, checkpoint, task, changes, trust)
+    policy = policies[0] if opponent is None else versus(*policies)
     seconds = check(Positive | None, seconds, "seconds")
     width = check(Annotated[Whole, Field(ge=128, le=3840)], width, "width")
-    world = BatchedEnv(played.scenario, played.rewards, 1, check(Seed, seed, "seed"), Engine())
+    world = BatchedEnv(
+        played.scenario, played.rewards, 1, check(Seed, seed, "seed"), Engine(), played.conditions
+    )
     if video is None:
         show(policy, world, seconds)
     else:

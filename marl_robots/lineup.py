@@ -38,7 +38,7 @@ def tables_of(teams: Sequence[Entrant], task: TaskSource | None) -> Tables:
     raise UserError(f"Say which task the {teams[0]} baseline is to play, with --task.")
 
 
-def _policy(team: Entrant, task: Task) -> Policy:
+def policy_of(team: Entrant, task: Task) -> Policy:
     if not isinstance(team := _loaded(team), Team):
         return task.scenario.script() if team == "scripted" else RandomPolicy(task.scenario.spec)
     if isinstance(task.source, Scenario):
@@ -57,7 +57,7 @@ def line_up(
     """`checkpoint` is the first team's."""
     loaded = [_loaded(teams[0], checkpoint), *map(_loaded, teams[1:])]
     played = Task.from_tables(override(tables_of(loaded, task), changes), task, trust)
-    return played, [_policy(team, played) for team in loaded]
+    return played, [policy_of(team, played) for team in loaded]
 
 
 def require_contest(task: Task, command: str) -> None:
@@ -87,5 +87,5 @@ def rival_of(plan: Plan, kept: Path | None = None) -> Rival | None:
     if plan.selfplay is None or (name := plan.selfplay.opponent) is None:
         return None
     if name in BASELINES:
-        return Rival(_policy(name, plan.task), lambda folder: None)
-    return Rival(_policy(kept or name, plan.task), functools.partial(copy_team, name))
+        return Rival(policy_of(name, plan.task), lambda folder: None)
+    return Rival(policy_of(kept or name, plan.task), functools.partial(copy_team, name))

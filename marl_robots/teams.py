@@ -18,6 +18,7 @@ from marl_robots.core.step import Policy
 from marl_robots.evaluation.policies import Recast
 from marl_robots.learning.actor import ActorTeam
 from marl_robots.learning.algorithms import find_algorithm
+from marl_robots.perturbations.catalogue import Range
 from marl_robots.runtime.bundle import MANIFEST, TASK, Bundle
 from marl_robots.tasks.files import Tables, read_stored_task
 from marl_robots.tasks.paths import paths_in
@@ -30,7 +31,15 @@ TeamSource = str | os.PathLike[str]
 class Team:
     """Plays one world through PettingZoo's dicts, and remembers between calls to `act`."""
 
-    def __init__(self, policy: Policy, tables: Tables, interchangeable: bool = False) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        tables: Tables,
+        interchangeable: bool,
+        perturbations: Mapping[str, Range],
+    ) -> None:
+        self.perturbations = perturbations
+        """The ranges that it was trained on."""
         self.interchangeable = interchangeable
         """Whether robots of one kind all have one controller, so that their number can change."""
         self.policy = policy
@@ -56,7 +65,7 @@ class Team:
                 f"but the task has {len(spec.agents)}. To change the number, train with "
                 "learner.share_weights = true and learner.identities = false."
             )
-        return Team(Recast(self.policy, spec), self.tables, interchangeable=True)
+        return Team(Recast(self.policy, spec), self.tables, True, self.perturbations)
 
     def reset(self) -> None:
         """Forget the last episode."""
@@ -160,6 +169,11 @@ def locate(team: TeamSource, checkpoint: Checkpoint | None) -> tuple[Path, Check
     return path, checkpoint
 
 
+def settings_file(team: TeamSource) -> Path:
+    path, _ = locate(team, None)
+    return path / (TASK if (path / MANIFEST).exists() else SETTINGS)
+
+
 def copy_team(team: TeamSource, folder: Path) -> None:
     """Into a new folder, with only what `load_team` reads."""
     path, checkpoint = locate(team, None)
@@ -183,7 +197,14 @@ def load_team(team: TeamSource, checkpoint: Checkpoint | None = None) -> Team:
         if checkpoint is not None:
             raise UserError(f"{team} is a bundle, which has no checkpoints. Leave that option out.")
         bundle = Bundle.load(path)
-        return Team(BundlePolicy(bundle), read_stored_task(path / TASK), bundle.interchangeable)
+        return Team(
+            BundlePolicy(bundle),
+            read_stored_task(path / TASK),
+            bundle.interchangeable,
+            bundle.perturbations,
+        )
     run = Run.open(path)
-    actors, _ = load_actors(run, checkpoint)
-    return Team(actors, run.read_settings(), actors.interchangeable)
+    actors, stored = load_actors(run, checkpoint)
+    return Team(
+        actors, run.read_settings(), actors.interchangeable, stored.get("perturbations", {})
+    )

@@ -5,6 +5,7 @@ Nothing heavy is imported until a command runs, so that `--help` is quick.
 
 import dataclasses
 import json
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,8 @@ from tyro.conf import Positional, UseAppendAction, arg
 
 import marl_robots as mr
 from marl_robots.cli.describe import info_lines, list_lines
-from marl_robots.cli.results import match_line, tournament_lines
+from marl_robots.cli.results import cross_play_lines, match_line, stress_lines, tournament_lines
+from marl_robots.core.files import numbered
 
 if TYPE_CHECKING:
     from marl_robots.training.run_folder import Run
@@ -79,7 +81,7 @@ class Info(Command):
     task: TaskName
     algo: Algo = None
 
-    SECTIONS = ("env", "rewards", "learner", "selfplay", "train")
+    SECTIONS = ("env", "rewards", "perturbations", "learner", "selfplay", "train")
 
     def execute(self, overrides: Overrides, began: float) -> None:
         from marl_robots.tasks.task import task_tables
@@ -105,6 +107,12 @@ class Train(Command):
     """Where to simulate and learn. The default is the task's, or cpu."""
     out: Annotated[Path | None, optional("DIR")] = None
     """The run folder. The default is a new one under runs/."""
+    robust: bool = False
+    """Train under the usual perturbations, with an actor that has memory."""
+    start_from: Annotated[str | None, arg(name="from", metavar="TEAM", help_behavior_hint="")] = (
+        None
+    )
+    """Fine-tune this team, rather than start afresh."""
 
     SECTIONS = Info.SECTIONS
 
@@ -164,7 +172,7 @@ class Eval(Command):
     task: OtherTask = None
     trust: Trust = False
 
-    SECTIONS = ("env", "rewards")
+    SECTIONS = ("env", "rewards", "perturbations")
 
     def execute(self, overrides: Overrides, began: float) -> None:
         options = self.options
@@ -208,7 +216,7 @@ class Play(Command):
     task: OtherTask = None
     trust: Trust = False
 
-    SECTIONS = ("env",)
+    SECTIONS = ("env", "perturbations")
 
     def execute(self, overrides: Overrides, began: float) -> None:
         mr.play(**self.options, **overrides)
@@ -275,6 +283,65 @@ class Exploit(Command):
 
 
 @dataclass(frozen=True)
+class Stress(Command):
+    """Find where a team breaks. Options like --bounds.friction "[0.5, 1.2]" say what to expect."""
+
+    teams: Annotated[Positional[tuple[str, ...]], arg(metavar="TEAM...")]
+    """One, or several to show side by side."""
+    out: Annotated[Path | None, optional("DIR")] = None
+    """For report.html and report.json. The default is a new folder under reports/."""
+    only: Annotated[tuple[str, ...], optional("NAME...")] = ()
+    """The perturbations to try. The default is all that suit the task."""
+    episodes: Annotated[int | None, optional("N")] = None
+    """At each level. The default is 32 for a success rate, and 12 for a return."""
+    seed: int = 0
+    """Decides the episodes' starts."""
+    threshold: Annotated[float | None, optional("SHARE")] = None
+    """Exit with status 1 if one perturbation within its bounds leaves less of the score."""
+    json: AsJson = False
+    task: OtherTask = None
+    trust: Trust = False
+
+    SECTIONS = ("bounds",)
+
+    def execute(self, overrides: Overrides, began: float) -> None:
+        options = {name: value for name, value in self.options.items() if value is not None}
+        as_json = options.pop("json")
+        stem = Path(self.teams[0]).name if self.teams else ""
+        out = options.setdefault(
+            "out", next(p for p in numbered(Path("reports"), stem) if not p.exists())
+        )
+        report = mr.stress_test(**options, **overrides)
+        print(*[json.dumps(report.to_dict())] if as_json else stress_lines(report, out), sep="\n")
+        if self.threshold is not None and not report.passed:
+            sys.exit(1)
+
+
+@dataclass(frozen=True)
+class CrossPlay(Command):
+    """Score teams made of one team's first robots and another's last."""
+
+    teams: Annotated[Positional[tuple[str, ...]], arg(metavar="TEAM TEAM...")]
+    """Trained apart, on the same task."""
+    episodes: int = 64
+    """For each mixed team."""
+    seed: int = 0
+    """Decides the episodes' starts."""
+    json: AsJson = False
+    task: OtherTask = None
+    trust: Trust = False
+
+    def execute(self, overrides: Overrides, began: float) -> None:
+        options = self.options
+        as_json = options.pop("json")
+        result = mr.cross_play(**options)
+        print(
+            *[json.dumps(dataclasses.asdict(result))] if as_json else cross_play_lines(result),
+            sep="\n",
+        )
+
+
+@dataclass(frozen=True)
 class Export(Command):
     """Write one ONNX controller for each agent, checked against the trained team."""
 
@@ -317,6 +384,7 @@ class CheckRobot(Command):
 
 COMMANDS: dict[str, type[Command]] = {
     **{kind.__name__.lower(): kind for kind in (List, Info, Train, Resume, Eval, Play)},
-    **{kind.__name__.lower(): kind for kind in (Tournament, Exploit, Export)},
+    **{kind.__name__.lower(): kind for kind in (Tournament, Exploit, Stress, Export)},
+    "cross-play": CrossPlay,
     "check-robot": CheckRobot,
 }

@@ -48,6 +48,8 @@ def info_lines(plan: "Plan") -> Iterator[str]:
         )
     yield "\n" + _wrapped("rewards", _settings(reward_weights(scenario, task.rewards)))
     yield _wrapped("env", _settings(tables["env"]))
+    if perturbations := plan.rehearsal.conditions.to_table():
+        yield _wrapped("perturbed", _settings(perturbations))
     yield _wrapped("algo", [plan.algo])
     yield _wrapped("learner", _settings(tables["learner"]))
     if "selfplay" in tables:

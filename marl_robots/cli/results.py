@@ -1,11 +1,14 @@
-"""The text of matches and tournaments."""
+"""The text of matches, tournaments and stress tests."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from marl_robots.evaluation.cross_play import CrossPlay
     from marl_robots.evaluation.episodes import Score
     from marl_robots.evaluation.tournament import Tournament
+    from marl_robots.stress.findings import Report
 
 
 def match_line(score: "Score", opponent: str) -> str:
@@ -35,3 +38,22 @@ def tournament_lines(result: "Tournament") -> Iterator[str]:
             f"{each.team:<{width}}{each.nash_rating:11.2f}{each.nash_weight:13.0%}"
             f"{round(each.elo):6} ({low} to {high})"
         )
+
+
+def stress_lines(report: "Report", out: Path) -> Iterator[str]:
+    for team in report.teams:
+        yield from (team.team, *(f"  {line}" for line in report.verdict(team)))
+        for sweep in team.sweeps[:5]:
+            if sweep.breaking_point is not None:
+                yield f"    {sweep.label}: breaks at {sweep.amount(sweep.breaking_point)}"
+    yield f"The report is {out / 'report.html'}."
+
+
+def cross_play_lines(result: "CrossPlay") -> Iterator[str]:
+    width = max(map(len, result.teams)) + 2
+    yield f"The first team drives {', '.join(result.agents)}, and the second the others."
+    for first, row in zip(result.teams, result.scores, strict=True):
+        for second, score in zip(result.teams, row, strict=True):
+            rate = "" if score.success_rate is None else f"success {score.success_rate:4.0%}, "
+            earned = f"return {score.return_mean:,.1f} +/- {score.return_stderr:,.1f}"
+            yield f"{first:<{width}}{second:<{width}}{rate}{earned}"

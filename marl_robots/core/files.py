@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -38,3 +39,8 @@ def require_unused(folder: Path, remedy: str) -> None:
 def slug(name: str) -> str:
     """A user's name for something, made safe to be a file's."""
     return re.sub(r"[^\w-]+", "_", name)[:80].lstrip("-") or "_"
+
+
+def numbered(parent: Path, name: str) -> Iterator[Path]:
+    """NAME, NAME-2, NAME-3..."""
+    return (parent / (slug(name) + f"-{number}" * (number > 1)) for number in count(1))

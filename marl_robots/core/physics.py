@@ -38,8 +38,8 @@ class Physics(Protocol):
     def vary(self, field: str) -> Tensor:
         """Give each world its own copy of an MjModel field, and return a live view of them."""
 
-    def recompute_constants(self) -> None:
-        """Bring what MuJoCo derives from the varied fields, such as from masses, up to date."""
+    def recompute_constants(self, worlds: Tensor) -> None:
+        """In the masked worlds at least, bring what MuJoCo derives from masses up to date."""
 
     def state_dict(self) -> dict[str, Tensor]:
         """Either back end can load it."""

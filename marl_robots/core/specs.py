@@ -11,6 +11,8 @@ from typing import Any
 from marl_robots.core.errors import UserError
 
 SLOT = re.compile(r"(\w+)\[\d+\]\.")
+CONDITION = "perturbation"
+"""The frame of the channels, last in a state, that hold the levels of perturbations."""
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,12 @@ class TeamSpec:
     @cached_property
     def state_columns(self) -> slice:
         return slice(len(self.channels) - len(self.state), len(self.channels))
+
+    @cached_property
+    def conditions(self) -> slice:
+        """Their columns in a flat observation."""
+        count = sum(channel.frame == CONDITION for channel in self.state)
+        return slice(len(self.channels) - count, len(self.channels))
 
     @cached_property
     def sides(self) -> tuple["Side", ...]:

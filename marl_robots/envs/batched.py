@@ -13,6 +13,8 @@ from marl_robots.core.seeds import derive_seed, generator_for, restore_generator
 from marl_robots.core.step import Actions, Observation, Step, flatten_actions, random_commands
 from marl_robots.core.threads import torch_threads
 from marl_robots.envs.simulation import Engine, Simulation
+from marl_robots.perturbations.catalogue import Range
+from marl_robots.perturbations.conditions import Conditions
 from marl_robots.scenarios.base import Scenario
 
 
@@ -26,28 +28,33 @@ class BatchedEnv:
         num_envs: int,
         seed: int,
         engine: Engine,
+        conditions: Conditions,
     ) -> None:
         engine.require()
         self.device = engine.device
-        self.spec = spec = scenario.spec
+        spec = scenario.spec
         self.num_envs = num_envs
         self.max_steps: int | None = scenario.max_episode_steps
         with on_device(self.device):
-            self.simulation = Simulation(scenario, rewards, num_envs, engine)
+            self.simulation = Simulation(scenario, rewards, num_envs, engine, conditions)
+            self.simulation.seed(seed)
             self._starts = generator_for(seed, "starts")
             self._random_actions = generator_for(seed, "random actions")
             self._limits = {group.name: torch.tensor(group.limits) for group in spec.groups}
             self._elapsed = torch.zeros(num_envs, dtype=torch.int64)
             self._recorded_actions = torch.zeros(num_envs, len(spec.commands))
             self._recorded_cut = torch.zeros(num_envs, dtype=torch.bool)
-        self.term_names = self.simulation.term_names
+        self.spec, self.term_names = self.simulation.spec, self.simulation.term_names
         self.recorder = Recorder(self.device if engine.is_warp else None)
         self.recorder.generators.append(self._starts)
+        if self.simulation.perturbed is not None:
+            self.recorder.generators.append(self.simulation.perturbed.draws.generator)
         self._started = False
 
     def reset(self, seed: int | None = None) -> Observation:
         if seed is not None:
             self._starts.manual_seed(derive_seed(seed, "starts"))
+            self.simulation.seed(seed)
         with on_device(self.device):
             self.simulation.restart(torch.ones(self.num_envs, dtype=torch.bool), self._starts)
             self._elapsed.zero_()
@@ -96,6 +103,12 @@ class BatchedEnv:
         contest = () if result.verdict is None else (result.verdict * ended, terms)
         return Step(following, last, reward, *flags, terms.mean(dim=1), result.succeeded, *contest)
 
+    def ranges_reached(self) -> dict[str, Range]:
+        """Of the perturbations, so far."""
+        return (
+            {} if self.simulation.perturbed is None else self.simulation.perturbed.draws.reached()
+        )
+
     def random_actions(self) -> Actions:
         """Uniform within each command's limits."""
         return random_commands(self._limits, self.num_envs, self._random_actions)
@@ -109,7 +122,7 @@ class BatchedEnv:
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "physics": self.simulation.physics.state_dict(),
+            **self.simulation.state_dict(),
             "elapsed": self._elapsed.clone(),
             "starts": self._starts.get_state(),
         }
@@ -119,5 +132,5 @@ class BatchedEnv:
         restore_generator(self._starts, stored["starts"])
         self._started = True
         with on_device(self.device):
-            self.simulation.load_state_dict(stored["physics"])
+            self.simulation.load_state_dict(stored)
             return self._observe()

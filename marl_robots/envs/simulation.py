@@ -2,15 +2,19 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import mujoco
 import torch
 from torch import Tensor
 
 from marl_robots.core.devices import backend_for, obstacle
 from marl_robots.core.errors import UserError, unknown_name
 from marl_robots.core.physics import Physics
-from marl_robots.core.seeds import generator_for
+from marl_robots.core.seeds import derive_seed, generator_for
+from marl_robots.envs import smoothness
+from marl_robots.perturbations.conditions import Conditions
+from marl_robots.perturbations.perturbed import Perturbed
 from marl_robots.physics.capacity import PROBE_STARTS
 from marl_robots.physics.cpu import CpuPhysics
 from marl_robots.scenarios.base import Scenario
@@ -31,13 +35,15 @@ class Engine(NamedTuple):
         if problem := obstacle(self.device, self.backend):
             raise UserError(problem)
 
-    def build(self, scenario: Scenario, worlds: int, fields: list[str]) -> Physics:
+    def build(
+        self, scenario: Scenario, scene: mujoco.MjSpec, worlds: int, fields: list[str]
+    ) -> Physics:
         if not self.is_warp:
-            return CpuPhysics(scenario.scene(), worlds, fields, self.threads)
+            return CpuPhysics(scene, worlds, fields, self.threads)
         from marl_robots.physics.warp import WarpPhysics
 
         starts, _ = scenario.start(PROBE_STARTS, generator_for(0, "capacity"))
-        return WarpPhysics(scenario.scene(), worlds, fields, self.device, starts)
+        return WarpPhysics(scene, worlds, fields, self.device, starts)
 
 
 class Result(NamedTuple):
@@ -52,8 +58,8 @@ class Result(NamedTuple):
 def reward_weights(scenario: Scenario, overrides: Mapping[str, float]) -> dict[str, float]:
     weights = dict(scenario.weights())
     for name in overrides:
-        if name not in weights:
-            raise unknown_name("reward term", name, weights)
+        if name not in (*weights, *smoothness.TERMS):
+            raise unknown_name("reward term", name, (*weights, *smoothness.TERMS))
     return weights | dict(overrides)
 
 
@@ -61,7 +67,12 @@ class Simulation:
     """Knows nothing of episodes. Everything is flat, in the order of the scenario's spec."""
 
     def __init__(
-        self, scenario: Scenario, rewards: Mapping[str, float], worlds: int, engine: Engine
+        self,
+        scenario: Scenario,
+        rewards: Mapping[str, float],
+        worlds: int,
+        engine: Engine,
+        conditions: Conditions,
     ) -> None:
         if engine.device != "cpu":
             # A scenario keeps its constants on the device where it first needed them.
@@ -73,25 +84,54 @@ class Simulation:
 
         self._wiring = scenario.wiring(worlds)
         fields = {*scenario.fields(), *self._wiring.fields}
-        self.physics = engine.build(scenario, worlds, sorted(fields))
+        self.physics = engine.build(scenario, conditions.scene(scenario), worlds, sorted(fields))
+        self._substeps = conditions.substeps(scenario)
         self._weights = self.physics.qpos.new_tensor(list(weights.values()))
         self._varied = {
             name: self.physics.vary(name) for name in scenario.fitted(self.physics.qpos)
         }
         self.breadth = torch.ones(())
         """Of the starts. A curriculum changes it in place."""
+        self.perturbed: Perturbed | None = None
+        if conditions.ranges:
+            self.perturbed = Perturbed(scenario, conditions, self.physics, self._wiring)
+            self.spec = self.perturbed.spec
+        is_smoothed = not weights.keys().isdisjoint(smoothness.TERMS)
+        self._smoothness = smoothness.Smoothness(self.spec, worlds) if is_smoothed else None
+
+    def seed(self, seed: int) -> None:
+        if self.perturbed is not None:
+            self.perturbed.draws.generator.manual_seed(derive_seed(seed, "perturbations"))
 
     def restart(self, worlds: Tensor, generator: torch.Generator) -> None:
         count = self.physics.starts_needed(worlds)
         self.place(worlds, *self.scenario.start_within(count, generator, self.breadth))
 
     def place(self, worlds: Tensor, qpos: Tensor, qvel: Tensor) -> None:
+        if self.perturbed is not None:
+            self.perturbed.prepare(worlds)
         self.physics.reset(worlds, qpos, qvel)
         self._fit()
+        if self.perturbed is not None:
+            self.perturbed.begin(worlds)
+        if self._smoothness is not None:
+            self._smoothness.restart(worlds)
 
-    def load_state_dict(self, stored: Mapping[str, Tensor]) -> None:
-        self.physics.load_state_dict(stored)
+    def state_dict(self) -> dict[str, Any]:
+        stored: dict[str, Any] = {"physics": self.physics.state_dict()}
+        if self.perturbed is not None:
+            stored["perturbed"] = self.perturbed.state_dict()
+        if self._smoothness is not None:
+            stored["commands"] = self._smoothness.past.clone()
+        return stored
+
+    def load_state_dict(self, stored: Mapping[str, Any]) -> None:
+        if self.perturbed is not None:
+            self.perturbed.load_state_dict(stored["perturbed"])
+        self.physics.load_state_dict(stored["physics"])
         self._fit()
+        if self._smoothness is not None:
+            self._smoothness.past.copy_(stored["commands"])
 
     def _fit(self) -> None:
         for name, values in self.scenario.fitted(self.physics.qpos).items():
@@ -101,11 +141,14 @@ class Simulation:
         physics, scenario = self.physics, self.scenario
         mark = scenario.mark(physics)
         scenario.officiate(physics, mark)
-        physics.ctrl.copy_(self._wiring.drive(physics, actions, mark))
-        diverged = physics.step(scenario.substeps)
+        arriving = actions if self.perturbed is None else self.perturbed.before_step(actions)
+        physics.ctrl.copy_(self._wiring.drive(physics, arriving, mark))
+        diverged = physics.step(self._substeps)
         terms, terminated, succeeded, verdict = scenario.judge(physics, mark)
         if verdict is None and self.spec.sides:
             raise UserError("A contest's judge() must give a verdict. Add it to the Outcome.")
+        if self._smoothness is not None:
+            terms = self._smoothness.terms(actions) | terms
         parts = [terms[name] for name in self.term_names]
         if self.spec.shared_reward:
             weighted = torch.stack(parts, dim=1).unsqueeze(1) * self._weights
@@ -118,8 +161,10 @@ class Simulation:
                 None if x is None else x & ~diverged for x in (terminated, succeeded)
             )
             verdict = None if verdict is None else verdict.masked_fill(diverged, 0)
+        if self.perturbed is not None:
+            self.perturbed.after_step(weighted)
         return Result(weighted, terminated, diverged, succeeded, verdict)
 
     def read(self) -> Tensor:
         """A new flat observation, shape (world, channel)."""
-        return self._wiring.read(self.physics)
+        return self._wiring.read(self.physics) if self.perturbed is None else self.perturbed.read()

@@ -14,6 +14,7 @@ from marl_robots.core.errors import UserError, unknown_name
 from marl_robots.core.seeds import generator_for
 from marl_robots.core.step import MAX_ACTION, bad_action
 from marl_robots.envs.simulation import Engine, Simulation
+from marl_robots.perturbations.conditions import Conditions
 from marl_robots.scenarios.base import Scenario
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
         self,
         scenario: Scenario,
         rewards: Mapping[str, float],
+        conditions: Conditions,
         render_mode: str | None = None,
         backend: str | None = None,
     ) -> None:
@@ -50,8 +52,9 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
             "render_fps": round(1 / scenario.period),
             "is_parallelizable": True,
         }
-        self.simulation = Simulation(scenario, rewards, 1, engine)
-        self.team_spec = spec = scenario.spec
+        self.simulation = Simulation(scenario, rewards, 1, engine, conditions)
+        self.simulation.seed(secrets.randbits(32))
+        self.team_spec = spec = self.simulation.spec
         self.possible_agents = [agent.name for agent in spec.agents]
         self.agents: list[str] = []
         self.observation_spaces = {
@@ -85,6 +88,7 @@ class ScenarioParallelEnv(ParallelEnv[str, Array, Array]):
         """`options` may give the `qpos` and `qvel` to start from."""
         if seed is not None:
             self._starts = generator_for(seed, "starts")
+            self.simulation.seed(seed)
         qpos, qvel = self.simulation.scenario.start(1, self._starts)
         for name, row in (("qpos", qpos[0]), ("qvel", qvel[0])):
             if options and name in options:

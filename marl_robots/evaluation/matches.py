@@ -1,52 +1,29 @@
 """Matches between two teams. Each has controllers for both sides, and plays each side in turn."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 from marl_robots.core.errors import UserError
 from marl_robots.core.seeds import derive_seed
 from marl_robots.core.step import Policy, VecEnv
 from marl_robots.core.threads import torch_threads
+from marl_robots.evaluation.cross_play import Mixed
 from marl_robots.evaluation.episodes import MAX_WORLDS, Score, steps_of
 
 # Worlds idle while the last matches finish, so each is given several to play.
 MATCHES_PER_WORLD, MIN_WORLDS = 5, 8
-Tensors = dict[str, Tensor]
 
 
-class Versus:
-    """Implements `Policy`, with one team on the first side and another on the second."""
-
-    def __init__(self, first: Policy, second: Policy) -> None:
-        first.spec.check_fits(second.spec)
-        self.spec = first.spec
-        if not self.spec.sides:
-            raise UserError("This task is not a contest, so it has no opponent. Leave that out.")
-        self._teams = list(zip(self.spec.sides, (first, second), strict=True))
-
-    def initial_memory(self, worlds: int) -> Tensors:
-        return {
-            f"{side.name} {group}": own
-            for side, team in self._teams
-            for group, own in team.initial_memory(worlds).items()
-        }
-
-    def act(
-        self, observation: Mapping[str, Tensor], memory: Mapping[str, Tensor]
-    ) -> tuple[Tensors, Tensors]:
-        commands: Tensors = {}
-        following: Tensors = {}
-        for side, team in self._teams:
-            own = {group: memory[f"{side.name} {group}"] for group in observation}
-            chosen, kept = team.act(observation, own)
-            commands |= {group: chosen[group] for group in side.groups}
-            following |= {f"{side.name} {group}": each for group, each in kept.items()}
-        return commands, following
+def versus(first: Policy, second: Policy) -> Policy:
+    """One team on the first side, and another on the second."""
+    spec = first.spec
+    if not spec.sides:
+        raise UserError("This task is not a contest, so it has no opponent. Leave that out.")
+    return Mixed(first, second, spec.agent_names[spec.sides[0].agents])
 
 
 class Match(NamedTuple):
@@ -72,7 +49,7 @@ def play_matches(
     half = count // 2
     played: list[Match] = []
     worlds = min(half, MAX_WORLDS, max(MIN_WORLDS, half // MATCHES_PER_WORLD))
-    for side, teams in enumerate((Versus(team, opponent), Versus(opponent, team))):
+    for side, teams in enumerate((versus(team, opponent), versus(opponent, team))):
         with closing(make_env(worlds, derive_seed(seed, "matches"))) as env, torch_threads(1):
             played += _matches(teams, env, half, side)
     verdicts, returns, lengths, diverged = map(list, zip(*played, strict=True))
@@ -80,7 +57,7 @@ def play_matches(
     return dataclasses.replace(score, win_rate=won / count, loss_rate=lost / count)
 
 
-def _matches(teams: Versus, env: VecEnv, count: int, side: int) -> Iterator[Match]:
+def _matches(teams: Policy, env: VecEnv, count: int, side: int) -> Iterator[Match]:
     """The first `count` to begin, not to end, which would favour short ones."""
     playing, unbegun = set(range(env.num_envs)), count - env.num_envs
     earned, began = torch.zeros(env.num_envs, dtype=torch.float64), [0] * env.num_envs

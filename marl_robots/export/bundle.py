@@ -35,6 +35,7 @@ def export_run(run: Run, out: Path, checkpoint: Checkpoint | None) -> list[Path]
         "period_seconds": task.scenario.period if task.source else stored.get("period"),
         "env_steps": stored["env_steps"],
         "interchangeable": actors.interchangeable,
+        "perturbations": stored.get("perturbations", {}),
         "versions": versions(),
         "graphs": graphs,
         "sha256": {

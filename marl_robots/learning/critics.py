@@ -73,19 +73,24 @@ class CentralCritic(Critic):
 
 
 class LocalCritics(Critic):
-    """V(o_i), of each agent's own readings and its actor's memory."""
+    """V(o_i), of each agent's own readings, its actor's memory and any perturbations' levels."""
 
     def __init__(self, team: ActorTeam, widths: Sequence[int], actors: ActorSettings) -> None:
         networks = []
         for group in team.spec.groups:
-            inputs = group.num_inputs + team.actors[group.name].memory_size
+            levels = team.spec.channels[team.spec.conditions]
+            inputs = group.num_inputs + team.actors[group.name].memory_size + len(levels)
             networks.append(
                 ValueNetwork(actors.biases(group), actors.copies(group), inputs, widths, 1)
             )
         super().__init__(networks, len(team.spec.agents))
 
     def inputs(self, observation: Observation, memory: Mapping[str, Tensor]) -> list[Tensor]:
+        levels = observation.flat[:, observation.spec.conditions]
         return [
-            torch.cat((readings.transpose(0, 1), memory[name]), dim=-1)
+            torch.cat(
+                (readings.transpose(0, 1), memory[name], levels.expand(len(memory[name]), -1, -1)),
+                dim=-1,
+            )
             for name, readings in observation.items()
         ]

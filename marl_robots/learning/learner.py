@@ -1,7 +1,7 @@
 """What the training driver asks of an algorithm, and what all algorithms share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -13,7 +13,7 @@ from marl_robots.core.seeds import restore_generator
 from marl_robots.core.settings import Count, Fraction, Natural, Positive
 from marl_robots.core.specs import TeamSpec
 from marl_robots.core.step import VecEnv
-from marl_robots.learning.actor import ActorKind, ActorSettings, ActorTeam
+from marl_robots.learning.actor import Actor, ActorKind, ActorSettings, ActorTeam
 from marl_robots.learning.rollout import Collector, Decisions, Rollout
 
 Figures = Mapping[str, float | Tensor]
@@ -134,6 +134,11 @@ class Learner(ABC):
     def update_normalisers(self, rollout: Rollout) -> None:
         for name, actor in self.team.actors.items():
             actor.normaliser.update(rollout.observation[name].transpose(0, 1))
+
+    def adopt(self, actors: Iterable[Actor]) -> None:
+        """Start from these actors, one for each group."""
+        for own, other in zip(self.team.actors.values(), actors, strict=True):
+            own.load_state_dict(other.state_dict())
 
     def randn_like(self, tensor: Tensor) -> Tensor:
         return torch.randn(tensor.shape, generator=self.generator)

@@ -4,7 +4,7 @@ import copy
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from marl_robots.core.settings import Count, Fraction, Positive
 from marl_robots.core.specs import TeamSpec
 from marl_robots.core.step import VecEnv
 from marl_robots.learning.action_critics import ActionCritic, CriticSettings
-from marl_robots.learning.actor import ActorTeam
+from marl_robots.learning.actor import Actor, ActorTeam
 from marl_robots.learning.batches import Batch, View, ownership
 from marl_robots.learning.learner import Figures, Learner
 from marl_robots.learning.losses import weighted_mean
@@ -106,6 +106,10 @@ class OffPolicyLearner(Learner):
 
     @abstractmethod
     def update(self, batch: Batch) -> None: ...
+
+    def adopt(self, actors: Iterable[Actor]) -> None:
+        super().adopt(actors)
+        self.target_team.load_state_dict(self.team.state_dict())
 
     def update_kind(self) -> Hashable:
         """Whatever makes the next update differ from others. Each kind is recorded apart."""

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 import torch
 from mujoco.batch import Batch, SimulationError
+from numpy.typing import NDArray
 from torch import Tensor
 
 from marl_robots.core.machine import require_memory, usable_cores
@@ -22,6 +23,8 @@ class CpuPhysics:
     """Implements `Physics` with float64 views of the batch's arrays."""
 
     derived: Mapping[str, Tensor]
+    running: NDArray[np.bool_] | None = None
+    """A mask of the worlds that still matter. The others need not be stepped."""
 
     def __init__(
         self, scene: mujoco.MjSpec, worlds: int, fields: Collection[str], threads: int | None
@@ -62,7 +65,7 @@ class CpuPhysics:
 
     def _advance(self, substeps: int) -> None:
         if self._staged is None:
-            self._batch.step(nstep=substeps)
+            self._batch.step(self.running, nstep=substeps)
             return
         if substeps > 1:
             self._batch.step(nstep=substeps - 1)
@@ -90,8 +93,8 @@ class CpuPhysics:
     def vary(self, field: str) -> Tensor:
         return torch.from_numpy(self._batch.expand(field))
 
-    def recompute_constants(self) -> None:
-        self._batch.set_const()
+    def recompute_constants(self, worlds: Tensor) -> None:
+        self._batch.set_const(np.flatnonzero(worlds.numpy()))
 
     def state_dict(self) -> dict[str, Tensor]:
         return {name: value.clone() for name, value in self._live_state().items()}

@@ -1,6 +1,7 @@
 """The GPU back end: `mujoco_warp`, in float32. It also runs, slowly, on the CPU."""
 
 import dataclasses
+import operator
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -183,14 +184,15 @@ class WarpPhysics:
     def vary(self, field: str) -> Tensor:
         with self._graphs.direct():
             for name in (field, *DERIVED_CONSTANTS):
-                shared = getattr(self._model, name)
+                owner = self._model.opt if name.startswith("opt.") else self._model
+                shared = getattr(owner, name.removeprefix("opt."))
                 if len(shared) < self._worlds and shared.size:
                     copies = shared.numpy().repeat(self._worlds, axis=0)
-                    setattr(self._model, name, wp.array(copies, dtype=shared.dtype))
+                    setattr(owner, name.removeprefix("opt."), wp.array(copies, dtype=shared.dtype))
                     self._graphs.forget()
-        return wp.to_torch(getattr(self._model, field))
+        return wp.to_torch(operator.attrgetter(field)(self._model))
 
-    def recompute_constants(self) -> None:
+    def recompute_constants(self, worlds: Tensor) -> None:
         lagging = self._copy_derived()
         on_host(lambda: self._launch(mjw.set_const))
         for name, live in self.derived.items():

@@ -47,6 +47,8 @@ class Bundle:
     """Whether all robots of one kind have the same controller."""
     files: tuple[str, ...]
     """The names of those whose checksums were verified."""
+    perturbations: dict[str, tuple[float, float]]
+    """The ranges that it was trained on."""
 
     @staticmethod
     def load(folder: Path) -> "Bundle":
@@ -56,11 +58,15 @@ class Bundle:
             files = {name: _verified(folder, name, sha) for name, sha in manifest["sha256"].items()}
             spec = TeamSpec.from_dict(manifest["spec"])
             models = {agent.name: files[manifest["graphs"][agent.name]] for agent in spec.agents}
-        except (json.JSONDecodeError, UnicodeDecodeError, LookupError, TypeError, AttributeError):
+            ranges = manifest.get("perturbations", {})
+            ranges = {name: (float(low), float(high)) for name, (low, high) in ranges.items()}
+        except UserError:
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError):
             raise UserError(f"{folder / MANIFEST} is corrupt. Export the run again.") from None
         graphs = {name: Graph(model) for name, model in models.items()}
         names = tuple(Path(name).name for name in files)
-        return Bundle(spec, graphs, manifest.get("interchangeable") is True, names)
+        return Bundle(spec, graphs, manifest.get("interchangeable") is True, names, ranges)
 
 
 def _verified(folder: Path, name: str, sha256: str) -> bytes:

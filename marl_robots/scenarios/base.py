@@ -47,7 +47,8 @@ class Outcome(NamedTuple):
 class Scenario(ABC):
     """The rules of a game, for many worlds at a time. Its fields are the task's `[env]` table.
 
-    Methods that take a `Physics` never branch on a tensor's value. Only `officiate` changes it.
+    Methods that take a `Physics` never branch on a tensor's value. Only `officiate` and
+    `take_away` change it.
     """
 
     max_episode_steps: Count = 1000
@@ -97,6 +98,9 @@ class Scenario(ABC):
     def fitted(self, qpos: Tensor) -> dict[str, Tensor]:
         """The MjModel fields that differ between episodes, as each `qpos` implies them."""
         return {}
+
+    def take_away(self, sim: Physics, agents: Tensor) -> None:  # noqa: B027
+        """Move the robots in the mask (world, agent) out of the way, if the game has room."""
 
     def mark(self, sim: Physics) -> Any:
         """Whatever `judge` needs to remember from before the step."""

@@ -105,6 +105,11 @@ class PoolOpponents:
         for memory in self._memory.values():
             memory[worlds] = 0.0
 
+    def reseat(self) -> None:
+        """For when the pool's weights have been replaced."""
+        for world, snapshot in enumerate(self._seated):
+            self._seat(world, snapshot)
+
     def _seat(self, world: int, snapshot: int) -> None:
         weights, self._seated[world] = self._pool.weights[snapshot], snapshot
         self._table[world] = torch.cat([weights[name].flatten() for name in self._names])
@@ -120,8 +125,8 @@ class PoolOpponents:
         }
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
-        for world, snapshot in enumerate(stored["seated"]):
-            self._seat(world, snapshot)
+        self._seated = list(stored["seated"])
+        self.reseat()
         self.odds, self.taken = np.array(stored["odds"]), np.array(stored["taken"])
         self._memory = {
             g: own.to(self._table.device, copy=True) for g, own in stored["memory"].items()

@@ -15,7 +15,8 @@ from marl_robots.selfplay.opponents import Opponents
 
 
 class SideEnv:
-    """Implements `VecEnv`. The state that critics see is both sides' readings, the own first.
+    """Implements `VecEnv`. The state that critics see is both sides' readings, the own first,
+    and the levels of any perturbations.
 
     In the first `mirrored` worlds the learner plays both sides. Its second side there is shown
     to it as so many more worlds, at the end.
@@ -27,7 +28,10 @@ class SideEnv:
         self._mirrored, self._sign = mirrored, 1 - 2 * side
         agents = [dataclasses.replace(a, side="") for a in env.spec.agents[self._own.agents]]
         state = (*env.spec.channels[self._own.inputs], *env.spec.channels[self._other.inputs])
-        self.spec = TeamSpec(tuple(agents), state, shared_reward=False)
+        self._levels = env.spec.conditions
+        self.spec = TeamSpec(
+            tuple(agents), (*state, *env.spec.channels[self._levels]), shared_reward=False
+        )
         self.num_envs = env.num_envs + mirrored
         self.max_steps, self.term_names = env.max_steps, env.term_names
         # Opponents are drawn on the host, so only the contest's own step can be recorded.
@@ -46,7 +50,8 @@ class SideEnv:
     def _view(self, observation: Observation) -> Observation:
         ours, theirs = self._own.inputs, self._other.inputs
         own, other = (self._rows(observation.flat, *x) for x in ((ours, theirs), (theirs, ours)))
-        return Observation(self.spec, torch.cat((own, own, other), dim=1))
+        levels = self._rows(observation.flat, self._levels, self._levels)
+        return Observation(self.spec, torch.cat((own, own, other, levels), dim=1))
 
     def _go_on_from(self, observation: Observation) -> Observation:
         self._faced = Observation(observation.spec, observation.flat[self._mirrored :])

@@ -12,7 +12,7 @@ from marl_robots.tasks.paths import map_paths, paths_in
 TASK_FORMAT = 1
 MAX_BYTES = 1_000_000
 TEXTS = ("name", "description", "algo")
-TABLES = ("env", "rewards", "train", "learner", "selfplay", "tuned")
+TABLES = ("env", "rewards", "perturbations", "train", "learner", "selfplay", "tuned")
 NESTED = ("robots", "objects", "practice")
 
 Tables = dict[str, Any]

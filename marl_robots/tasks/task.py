@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from marl_robots.core.user_code import run_file
 from marl_robots.envs.batched import BatchedEnv
 from marl_robots.envs.from_pettingzoo import EnvFactory, PettingZooWorlds
 from marl_robots.envs.simulation import Engine, reward_weights
+from marl_robots.perturbations.conditions import Conditions
 from marl_robots.scenarios import KINDS, scenario_class
 from marl_robots.scenarios.base import Scenario
 from marl_robots.tasks.files import Tables, find_task_file, override, read_task_file
@@ -70,6 +71,7 @@ class Task:
     """None for a stored task that needs code, which is never run unasked."""
     env: Mapping[str, Any]
     """Its `[env]` table, with every default spelt out."""
+    conditions: Conditions = field(default_factory=Conditions)
 
     @staticmethod
     def from_tables(
@@ -78,18 +80,20 @@ class Task:
         """`source` is what the user gave for them. Without it they are stored, and not trusted."""
         name, description, env = tables["name"], tables.get("description", ""), tables["env"]
         if env.get("kind") == FOREIGN:
-            if tables["rewards"] or len(env) > 1:
-                raise UserError("A ParallelEnv has no env or rewards settings. Remove them.")
+            if tables["rewards"] or tables["perturbations"] or len(env) > 1:
+                raise UserError("A ParallelEnv has no env, rewards or perturbations. Remove them.")
             return Task(name, description, {}, source if callable(source) else None, env)
         rewards = check(dict[str, Finite], tables["rewards"], "rewards")
+        conditions = Conditions.parse(tables["perturbations"])
         if source is None and not trust and code_in(env):
-            return Task(name, description, rewards, None, env)
+            return Task(name, description, rewards, None, env, conditions)
         choosing = ("kind", "scenario") if env.get("kind") == "mamujoco" else ("kind",)
         settings = {key: value for key, value in env.items() if key not in choosing}
         scenario = parse(_class_of(env), settings, "env")
         reward_weights(scenario, rewards)
+        conditions.check_suits(scenario)
         spelt_out = {key: env[key] for key in choosing} | to_table(scenario)
-        return Task(name, description, rewards, scenario, spelt_out)
+        return Task(name, description, rewards, scenario, spelt_out, conditions)
 
     @staticmethod
     def load(source: TaskSource, changes: Mapping[str, Any]) -> "Task":
@@ -101,6 +105,7 @@ class Task:
             "description": self.description,
             "env": self.env,
             "rewards": self.rewards,
+            "perturbations": self.conditions.to_table(),
         }
 
     def archived(self, folder: Path) -> "Task":
@@ -136,7 +141,7 @@ class Task:
 
     def batched(self, num_envs: int, seed: int, engine: Engine = Engine()) -> VecEnv:  # noqa: B008
         if isinstance(self.source, Scenario):
-            return BatchedEnv(self.source, self.rewards, num_envs, seed, engine)
+            return BatchedEnv(self.source, self.rewards, num_envs, seed, engine, self.conditions)
         self._require_code()
         if self.source is None:
             raise UserError(

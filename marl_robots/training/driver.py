@@ -5,7 +5,8 @@ import functools
 import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from marl_robots.core.devices import on_device
@@ -16,6 +17,7 @@ from marl_robots.core.step import Policy
 from marl_robots.envs.simulation import Engine
 from marl_robots.learning.learner import Figures, read_figures
 from marl_robots.scenarios.base import Scenario
+from marl_robots.training import head_start
 from marl_robots.training.budget import Budget
 from marl_robots.training.league import League
 from marl_robots.training.metrics import Metrics, Row
@@ -52,6 +54,9 @@ class Driver:
         self.plan = plan
         self.budget = Budget(plan.train, began)
         self.standing = Standing()
+        # Under the whole of the training's ranges, so that the best is the one that copes with them.
+        conditions = replace(plan.rehearsal.conditions, widening=False)
+        self._tested = replace(plan.task, conditions=conditions)
         self._rows: list[Row] = []
         self._evaluation_seconds: list[float] = []
         self._saving_seconds = 0.0
@@ -62,6 +67,14 @@ class Driver:
         self._on_device = functools.partial(on_device, plan.train.device)
         with self._on_device():
             self.trainee: Trainee = Solo(plan) if plan.selfplay is None else League(plan, rival)
+
+    def start_from(self, teacher: Policy) -> None:
+        team = copy.deepcopy(self.trainee.team).cpu()
+        teacher.spec.check_fits(team.spec)
+        with closing(self.plan.task.batched(head_start.WORLDS, self.plan.train.seed)) as env:
+            head_start.take_over(team, teacher, env)
+        with self._on_device():
+            self.trainee.adopt(team)
 
     def restore(self, run: Run) -> None:
         stored = run.load("latest")
@@ -158,7 +171,7 @@ class Driver:
         started, settings, standing = time.monotonic(), self.plan.train, self.standing
         # On the CPU, which is quicker for a few worlds and is where the team will be scored.
         engine, team = Engine(threads=settings.threads), copy.deepcopy(self.trainee.team).cpu()
-        make_env = functools.partial(self.plan.task.batched, engine=engine)
+        make_env = functools.partial(self._tested.batched, engine=engine)
         seed = derive_seed(settings.seed, "validation")
         result = self.trainee.examine(team, make_env, settings.eval_episodes, seed)
         standing.last_return, rate = result.return_mean, result.success_rate
@@ -176,7 +189,9 @@ class Driver:
 
     def _checkpoint(self, learner: dict[str, Any]) -> dict[str, Any]:
         period = getattr(self.plan.task.source, "period", None)
-        return run_contents(self.trainee.spec, period, self.trainee.env_steps, learner)
+        trainee = self.trainee
+        contents = run_contents(trainee.spec, period, trainee.env_steps, trainee.ranges_reached())
+        return contents | {"learner": learner}
 
     def _save(self, run: Run, metrics: Metrics) -> None:
         seconds = self.budget.seconds

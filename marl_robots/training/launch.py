@@ -45,7 +45,12 @@ class Rival(NamedTuple):
 
 
 def start_run(
-    plan: Plan, out: Path | None, began: float, progress: bool, rival: Rival | None
+    plan: Plan,
+    out: Path | None,
+    began: float,
+    progress: bool,
+    rival: Rival | None,
+    teacher: Policy | None = None,
 ) -> Run:
     if progress and isinstance(plan.task.source, Scenario):
         for note in plan.task.source.notes().get(SCENE, ()):
@@ -55,6 +60,8 @@ def start_run(
         plan = dataclasses.replace(plan, task=plan.task.archived(Path(scratch)))
         # Before the folder is made, so that a mistake in the settings leaves nothing behind.
         with closing(Driver(plan, began, rival and rival.policy)) as driver:
+            if teacher is not None:
+                driver.start_from(teacher)
             run = Run.create(out, f"{plan.task.name}-{plan.algo}")
             with run.locked(), _disk_errors_explained(run):
                 for file in Path(scratch).iterdir():

@@ -16,13 +16,14 @@ from marl_robots.evaluation.ratings import expected_scores
 from marl_robots.learning.actor import ActorTeam
 from marl_robots.learning.algorithms import find_algorithm
 from marl_robots.learning.learner import Figures
+from marl_robots.perturbations.catalogue import Range
 from marl_robots.selfplay.pool import Entry, Pool, Weights
 from marl_robots.selfplay.traits import mutated, take_after
 from marl_robots.training.member import Member
 from marl_robots.training.metrics import Row
 from marl_robots.training.plan import Plan
 from marl_robots.training.run_folder import Run, run_contents
-from marl_robots.training.trainee import MakeEnv, seeded_weights
+from marl_robots.training.trainee import MakeEnv, seeded_weights, spread_of
 
 CLEARLY_BEATEN = 0.45
 """The share of the points, against the leader, below which a member is replaced."""
@@ -71,6 +72,17 @@ class League:
     def team(self) -> ActorTeam:
         return self.leader.fill(self._team)
 
+    def adopt(self, team: ActorTeam) -> None:
+        self.pool.weights[0] = _frozen(team)
+        for member in self.members:
+            for side, role in zip(self.spec.sides, member.roles, strict=False):
+                role.learner.adopt(team.actors[group] for group in side.groups)
+            for opponents in member.sparring:
+                opponents.reseat()
+
+    def ranges_reached(self) -> dict[str, Range]:
+        return self.leader.roles[0].env.env.ranges_reached()
+
     def iterate(self, progress: float, max_length: int) -> Figures:
         settings = self._settings
         if int(progress * settings.snapshots) > int(self._progress * settings.snapshots):
@@ -86,7 +98,7 @@ class League:
             shown["elo"] = float(self.pool.ratings[leader.newest])
         if settings.population > 1:
             shown |= {f"trait/{name}": value for name, value in leader.traits.items()}
-        return {**figures[leader], **shown}
+        return {**figures[leader], **shown, **spread_of(leader.roles[0].env.env)}
 
     def _end_round(self) -> None:
         pool, settings = self.pool, self._settings
@@ -121,7 +133,8 @@ class League:
     def store(self, run: Run) -> dict[str, Any]:
         for number in range(self._stored_snapshots, len(self.pool)):
             steps, weights = self.pool.entries[number].env_steps, self.pool.weights[number]
-            run.save(number, run_contents(self.spec, self._period, steps, {"team": weights}))
+            contents = run_contents(self.spec, self._period, steps, self.ranges_reached())
+            run.save(number, contents | {"learner": {"team": weights}})
         self._stored_snapshots = len(self.pool)
         if self._rival is None:
             write_atomically(run.path / "ratings.csv", self.pool.table().encode())

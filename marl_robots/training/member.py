@@ -52,7 +52,12 @@ class Member:
                 else FixedOpponent(rival, other, faced)
             )
             worlds = BatchedEnv(
-                game, plan.task.rewards, rows - mirrored, own_seed, plan.train.engine
+                game,
+                plan.task.rewards,
+                rows - mirrored,
+                own_seed,
+                plan.train.engine,
+                plan.rehearsal.conditions,
             )
             worlds.simulation.breadth.fill_(plan.selfplay.breadth(0.0))
             env = SideEnv(worlds, number, mirrored, opponents)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,13 +12,21 @@ from marl_robots.core.settings import Count, Positive, Seed, check, parse, to_ta
 from marl_robots.envs.simulation import Engine
 from marl_robots.learning.algorithms import ALGORITHMS, FAMILIES, algorithm_names, find_algorithm
 from marl_robots.learning.learner import LearnerSettings
+from marl_robots.scenarios.base import Scenario
 from marl_robots.scenarios.contest.base import Contest
 from marl_robots.scenarios.team.scenario import TeamScenario
 from marl_robots.selfplay.settings import SelfPlaySettings
 from marl_robots.tasks.files import TASK_FORMAT, Tables, override
 from marl_robots.tasks.paths import paths_in
 from marl_robots.tasks.task import Task, TaskSource
-from marl_robots.training.tuning import CONTEST_TUNING, GPU_TUNING, TEAM_ALGORITHM, TEAM_TUNING
+from marl_robots.training.tuning import (
+    CONTEST_TUNING,
+    FINE_TUNING,
+    GPU_TUNING,
+    ROBUST_TUNING,
+    TEAM_ALGORITHM,
+    TEAM_TUNING,
+)
 
 DEFAULT_ALGORITHM = "mappo"
 DEFAULT_MINUTES = 2.0
@@ -35,6 +43,9 @@ class TrainSettings:
     evaluations: Count = 6
     eval_episodes: Count = 16
     checkpoint_seconds: Positive | None = None
+    robust: bool = False
+    widening: bool | None = None
+    """By default, as `robust`."""
 
     def __post_init__(self) -> None:
         backend_for(self.device, self.backend)
@@ -57,7 +68,10 @@ class Plan:
 
     @staticmethod
     def from_tables(
-        tables: Tables, source: TaskSource | None = None, trust: bool = False
+        tables: Tables,
+        source: TaskSource | None = None,
+        trust: bool = False,
+        fine_tuning: bool = False,
     ) -> "Plan":
         task = Task.from_tables(tables, source, trust)
         is_contest = isinstance(task.source, Contest)
@@ -75,10 +89,18 @@ class Plan:
         budget = parse(TrainSettings, train, "train")
         tuned = dict(tables["tuned"])
         for_gpu = _checked_tuning(tuned.pop("cuda", {}), "tuned.cuda")
+        for_robust = _checked_tuning(tuned.pop("robust", {}), "tuned.robust")
         built_in = [TEAM_TUNING] * is_team + [CONTEST_TUNING] * is_contest
         tunings = [*built_in, _checked_tuning(tuned, "tuned")]
         if budget.device == "cuda":
             tunings += [GPU_TUNING, for_gpu]
+        if budget.robust:
+            if not isinstance(task.source, Scenario | None):
+                raise UserError("A ParallelEnv has its own physics, so it cannot be made robust.")
+            # Memory would be no use at a control period other than the one practised.
+            practised = selfplay is not None and "control_period" in selfplay.practice
+            tunings += [ROBUST_TUNING] * (not practised) + [for_robust]
+        tunings += [FINE_TUNING] * fine_tuning
         names = (*algorithm.families(), algo)
         layers = [*(each.get(name, {}) for each in tunings for name in names), tables["learner"]]
         learner = {name: value for layer in layers for name, value in layer.items()}
@@ -87,6 +109,15 @@ class Plan:
             learner |= {**settings.for_budget(budget.steps, tables["learner"]), **tables["learner"]}
             settings = parse(algorithm.Settings, learner, "learner")
         return Plan(task, algo, settings, budget, selfplay)
+
+    @cached_property
+    def rehearsal(self) -> Task:
+        """The task under the perturbations of training."""
+        conditions, settings = self.task.conditions, self.train
+        if settings.robust:
+            conditions = conditions.robust(self.task.scenario)
+        widening = settings.robust if settings.widening is None else settings.widening
+        return replace(self.task, conditions=replace(conditions, widening=widening))
 
     @cached_property
     def practice(self) -> Contest:

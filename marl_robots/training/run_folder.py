@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
-from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,8 +16,9 @@ import torch
 from filelock import FileLock, Timeout
 
 from marl_robots.core.errors import UserError, check_format
-from marl_robots.core.files import replacing, require_unused, slug, write_atomically
+from marl_robots.core.files import numbered, replacing, require_unused, write_atomically
 from marl_robots.core.specs import TeamSpec
+from marl_robots.perturbations.catalogue import Range
 from marl_robots.tasks.files import Tables, read_stored_task
 from marl_robots.tasks.paths import CODE_FILES, map_paths
 
@@ -59,8 +59,7 @@ class Run:
             out.mkdir(parents=True, exist_ok=True)
             return Run(out)
         Path("runs").mkdir(exist_ok=True)
-        for number in count(1):
-            path = Path("runs", slug(name) + (f"-{number}" if number > 1 else ""))
+        for path in numbered(Path("runs"), name):
             # Making it is the test, as several seeds are often started at once.
             with suppress(FileExistsError):
                 path.mkdir()
@@ -153,10 +152,15 @@ class Run:
 
 
 def run_contents(
-    spec: TeamSpec, period: float | None, env_steps: int, learner: Mapping[str, Any]
+    spec: TeamSpec, period: float | None, env_steps: int, ranges: Mapping[str, Range]
 ) -> dict[str, Any]:
-    """What every checkpoint and snapshot holds."""
-    return {"spec": spec.to_dict(), "period": period, "env_steps": env_steps, "learner": learner}
+    """What every checkpoint and snapshot holds, beside its `learner`."""
+    return {
+        "spec": spec.to_dict(),
+        "period": period,
+        "env_steps": env_steps,
+        "perturbations": dict(ranges),
+    }
 
 
 def versions() -> dict[str, str]:

@@ -9,10 +9,12 @@ import torch
 from marl_robots.core.seeds import derive_seed, generator_for
 from marl_robots.core.specs import TeamSpec
 from marl_robots.core.step import VecEnv
+from marl_robots.envs.batched import BatchedEnv
 from marl_robots.evaluation.episodes import Score, score
 from marl_robots.learning.actor import ActorTeam
 from marl_robots.learning.algorithms import find_algorithm
 from marl_robots.learning.learner import Figures, Learner
+from marl_robots.perturbations.catalogue import Range
 from marl_robots.training.metrics import Row
 from marl_robots.training.monitor import Monitor
 from marl_robots.training.plan import Plan
@@ -33,6 +35,12 @@ class Trainee(Protocol):
 
     @property
     def team(self) -> ActorTeam: ...
+
+    def adopt(self, team: ActorTeam) -> None:
+        """Start from its weights."""
+
+    def ranges_reached(self) -> dict[str, Range]:
+        """Of the perturbations that it has been trained on."""
 
     def iterate(self, progress: float, max_length: int) -> Figures: ...
 
@@ -61,12 +69,18 @@ def build_learner(plan: Plan, env: VecEnv, seed: int) -> Learner:
         return find_algorithm(plan.algo)(env, plan.learner, generator_for(seed, "learner"))
 
 
+def spread_of(env: VecEnv) -> Figures:
+    perturbed = env.simulation.perturbed if isinstance(env, BatchedEnv) else None
+    return {} if perturbed is None else {"perturbation_spread": perturbed.draws.spread}
+
+
 class Solo:
     """Implements `Trainee`."""
 
     def __init__(self, plan: Plan) -> None:
         seed = plan.train.seed
-        self._env = Monitor(plan.task.batched(plan.learner.num_envs, seed, plan.train.engine))
+        self._worlds = plan.rehearsal.batched(plan.learner.num_envs, seed, plan.train.engine)
+        self._env = Monitor(self._worlds)
         self._learner = build_learner(plan, self._env, seed)
         self.spec, self.num_envs = self._env.spec, self._env.num_envs
 
@@ -82,8 +96,14 @@ class Solo:
     def team(self) -> ActorTeam:
         return self._learner.team
 
+    def adopt(self, team: ActorTeam) -> None:
+        self._learner.adopt(team.actors.values())
+
+    def ranges_reached(self) -> dict[str, Range]:
+        return self._worlds.ranges_reached() if isinstance(self._worlds, BatchedEnv) else {}
+
     def iterate(self, progress: float, max_length: int) -> Figures:
-        return self._learner.iterate(progress, max_length)
+        return {**self._learner.iterate(progress, max_length), **spread_of(self._worlds)}
 
     def drain(self) -> Row:
         return self._env.drain()

@@ -46,3 +46,12 @@ CONTEST_TUNING: Tuning = {
     "ppo": {"set_width": 0, "gamma": 0.97, "minibatch_size": 512},
     "off-policy": {"set_width": 0, "gamma": 0.98},
 }
+
+# From its last readings, an actor can tell a delay or a weak motor, and smooth out noise.
+ROBUST_TUNING: Tuning = {family: {"history": 2} for family in ("ppo", "off-policy")}
+
+# A team that starts out good needs no warm-up, and should not be shaken up.
+FINE_TUNING: Tuning = {
+    family: {"warmup_steps": 0, "learning_rate": 5e-4, "initial_noise": 0.2}
+    for family in ("ppo", "off-policy")
+}

@@ -40,7 +40,7 @@ def test_a_world_of_twice_the_mass_moves_like_a_model_of_twice_the_density(backe
     varied.step(1)  # Warp has now recorded a step with the shared masses.
     for field in ("body_mass", "body_inertia"):
         varied.vary(field)[1] *= 2
-    varied.recompute_constants()
+    varied.recompute_constants(torch.ones(len(varied.qpos), dtype=torch.bool))
     varied.reset(torch.ones(2, dtype=torch.bool), light.qpos, light.qvel)
     for physics in (varied, light, heavy):
         physics.ctrl.fill_(1.0)

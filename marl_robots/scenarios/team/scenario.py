@@ -24,6 +24,8 @@ from marl_robots.scenarios.team.tracking import DEFAULT_SLOTS, Tracker
 from marl_robots.scenarios.team.world import World, seen_from
 
 STATE_PARTS = ("x", "y", "heading.cos", "heading.sin", "vel.x", "vel.y", "turn_rate", "z")
+AWAY = 10.0
+"""How far a robot that is gone is moved, in metres."""
 STATE_UNITS = ("m", "m", "", "", "m/s", "m/s", "rad/s", "m")
 
 
@@ -165,6 +167,15 @@ class TeamScenario(Arena):
 
     def fields(self) -> tuple[str, ...]:
         return ("xpos",) if self._trial[1].links_read else ()
+
+    @cached_property
+    def _x_columns(self) -> Tensor:
+        """(agent, nq): 1 at the x of each that can move."""
+        columns = self.atlas.columns.view(11, -1)[0, : len(self.spec.agents)]
+        return columns.unsqueeze(1) == torch.arange(self.compiled.nq)
+
+    def take_away(self, sim: Physics, agents: Tensor) -> None:
+        sim.qpos.addmm_(agents.to(sim.qpos.dtype), self._x_columns.to(sim.qpos.dtype), alpha=AWAY)
 
     def mark(self, sim: Physics) -> World:
         return self.look(sim)

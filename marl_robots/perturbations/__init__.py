@@ -1,0 +1,1 @@
+"""How the real world may differ from the model: what can be changed, and its effects."""

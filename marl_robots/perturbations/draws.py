@@ -1,0 +1,101 @@
+"""The level of each perturbation in each world, and all else that is left to chance."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from marl_robots.core.seeds import generator_for
+from marl_robots.perturbations.catalogue import KINDS, Range
+from marl_robots.perturbations.conditions import Conditions
+
+# While the ranges widen, one world in so many stays nominal, to compare the others with.
+REFERENCE_INTERVAL = 8
+COPING_SHARE = 0.75
+"""Of the reference worlds' reward, which the others must earn for the ranges to widen."""
+SMOOTHING, WIDENING_RATE = 0.01, 1e-3
+"""For each step."""
+
+
+class Draws:
+    """All that an episode must remember is in `kept`, and is changed in place."""
+
+    def __init__(self, conditions: Conditions, worlds: int) -> None:
+        self.ranges, self.worlds, self._paired = conditions.ranges, worlds, conditions.paired
+        self.generator = generator_for(0, "perturbations")
+        self.kept: dict[str, Tensor] = {}
+        self._column = {name: column for column, name in enumerate(self.ranges)}
+        low, high = torch.tensor(list(self.ranges.values())).T
+        self._ends = torch.stack((low, high)).unsqueeze(1).repeat(1, worlds, 1)
+        self._easiest = torch.tensor([KINDS[name].nominal for name in self.ranges]).clamp(low, high)
+        self.levels = self.keep("levels", len(self.ranges))
+        self.levels.copy_(self._easiest)
+        self._widening = conditions.widening and worlds > 1
+        self.spread = self.kept["spread"] = torch.full((), float(not self._widening))
+        self._widest = self.kept["widest"] = self.spread.clone()
+        self._earned = self.kept["earned"] = torch.zeros(2)
+        self._perturbed = (torch.arange(worlds) % REFERENCE_INTERVAL > 0) | (not self._widening)
+        groups = torch.stack((~self._perturbed, self._perturbed)).float()
+        self._means = groups / groups.sum(dim=1, keepdim=True).clamp(min=1)
+
+    def keep(self, name: str, *shape: int) -> Tensor:
+        self.kept[name] = torch.zeros(self.worlds, *shape)
+        return self.kept[name]
+
+    def has(self, *names: str) -> bool:
+        return any(name in self.ranges for name in names)
+
+    def most(self, *names: str) -> float:
+        return sum(self.ranges[name][1] for name in names if name in self.ranges)
+
+    def __getitem__(self, name: str) -> Tensor:
+        """Shape (world, 1)."""
+        if name not in self._column:
+            return self.levels.new_full((1, 1), KINDS[name].nominal).expand(self.worlds, 1)
+        return self.levels.narrow(1, self._column[name], 1)
+
+    def uniform(self, *shape: int) -> Tensor:
+        return self._tiled(
+            torch.rand(self._paired or self.worlds, *shape, generator=self.generator)
+        )
+
+    def normal(self, *shape: int) -> Tensor:
+        return self._tiled(
+            torch.randn(self._paired or self.worlds, *shape, generator=self.generator)
+        )
+
+    def _tiled(self, values: Tensor) -> Tensor:
+        if len(values) == self.worlds:
+            return values
+        return values.repeat(self.worlds // len(values), *[1] * (values.dim() - 1))
+
+    def confine(self, worlds: slice, ranges: Mapping[str, Range]) -> None:
+        """Give some worlds ranges of their own, within those of the whole batch."""
+        for name, ends in ranges.items():
+            self._ends[:, worlds, self._column[name]] = torch.tensor(ends).unsqueeze(1)
+
+    def redraw(self, worlds: Tensor) -> None:
+        drawn = self._ends[0].lerp(self._ends[1], self.uniform(len(self.ranges)))
+        if self._widening:
+            drawn = self._easiest.lerp(drawn, self.spread * self._perturbed.unsqueeze(1))
+        renew(self.levels, drawn, worlds)
+
+    def follow(self, terms: Tensor) -> None:
+        """Widen the ranges while the team copes, and narrow them while it does not."""
+        if self._widening:
+            rewards = terms.float().sum(dim=2).mean(dim=1)
+            reference, others = self._earned.lerp_(self._means @ rewards, SMOOTHING)
+            copes = others >= reference - (1 - COPING_SHARE) * reference.abs()
+            self.spread.add_(WIDENING_RATE * (2 * copes - 1)).clamp_(0, 1)
+            self._widest.copy_(self._widest.maximum(self.spread))
+
+    def reached(self) -> dict[str, Range]:
+        """The widest ranges that have been drawn from."""
+        lows, highs = self._easiest.lerp(self._ends[:, 0], self._widest).tolist()
+        pairs = zip(self.ranges, lows, highs, strict=True)
+        return {name: (float(f"{low:.6g}"), float(f"{high:.6g}")) for name, low, high in pairs}
+
+
+def renew(kept: Tensor, values: Tensor, worlds: Tensor) -> None:
+    """In the masked worlds only."""
+    kept.copy_(values.where(worlds.view(-1, *[1] * (kept.dim() - 1)), kept))

@@ -1,0 +1,1 @@
+"""Finding where a team breaks, and reporting it."""
