@@ -38,7 +38,7 @@ def soccer(task, out, options):
     report("scripted against random", "scripted", "random", "--task", task)
     for opponent in ("random", "scripted"):
         report(f"against {opponent}", run, opponent)
-        report(f"against {opponent}, in dm_control", run, opponent, "--reference")
+    report("against scripted, in dm_control", run, "scripted", "--reference")
 
 
 def duel(task, out, options):

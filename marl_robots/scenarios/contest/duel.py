@@ -164,7 +164,7 @@ class Duel(Arena, Contest):
         return Outcome(terms, over | self.time_is_up(now), verdict=verdict.float())
 
     def weights(self) -> dict[str, float]:
-        return {"outcome": 1.0, **self.WEIGHTS, "standing": 0.4, "effort": -0.4}
+        return {"outcome": 1.0, "standing": 0.4, "effort": -0.4, **self.WEIGHTS}
 
     @cached_property
     def _on_board(self) -> list[senses.Sense]:

@@ -24,7 +24,7 @@ class Sumo(Duel):
     ring_radius: Positive = 2.5
     max_episode_steps: Count = 300
 
-    WEIGHTS = {"centre": 0.6, "push": 3.0, "approach": 2.0}
+    WEIGHTS = {"centre": 0.5, "push": 1.5, "approach": 1.0, "standing": 0.1, "effort": -0.1}
     ARROWS = {"centre": "m"}
     GAUGES = {"room": "m", "rival.room": "m", "touched": ""}
 
