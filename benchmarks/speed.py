@@ -237,6 +237,32 @@ def contests(peers):
     row(ours, theirs, f"{ours / theirs:.1f}x")
 
 
+def robustness(peers):
+    table("With the perturbations of --robust", "Task", "Off", "On", "Of off", "`stress`, s")
+    for task, steps in ((HEADLINE, 100), (TEAMS[0], 12)):
+        plan = Plan.from_tables(task_tables(task, {"train": {"robust": True}}))
+        usual = plan.rehearsal.conditions.to_table()
+        off, on = medians(
+            lambda: restarting_rate(task, steps),
+            lambda: restarting_rate(task, steps, perturbations=usual),
+        )
+        with tempfile.TemporaryDirectory() as scratch:
+            began = time.perf_counter()
+            subprocess.run(
+                [*CLI, "stress", task, "--out", scratch], check=True, capture_output=True
+            )
+        row(task, off, on, f"{on / off:.0%}", time.perf_counter() - began)
+
+
+def restarting_rate(task, steps, **settings):
+    """A few worlds restart on every step, as in training."""
+    env = mr.make(task, WORLDS, **settings)
+    env.reset()
+    cut = torch.arange(WORLDS) % 128 == 0
+    actions = [env.random_actions() for _ in range(steps)]
+    return rate(lambda action: env.step(action, cut), actions, WORLDS)
+
+
 def split_seconds(env, steps):
     """For a step of one world: all of it, and the part inside the back end's own step."""
     physics, spent = env.simulation.physics, []
@@ -271,8 +297,8 @@ def start_up(peers):
 
 
 if __name__ == "__main__":
-    measures = (environments, training, off_policy, one_world, scaling, teams, contests, start_up)
-    sections = {each.__name__: each for each in measures}
+    measures = (environments, training, off_policy, one_world, scaling, teams, contests)
+    sections = {each.__name__: each for each in (*measures, robustness, start_up)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", required=True, help="a Python that has peers.txt installed")
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)

@@ -13,6 +13,8 @@ import marl_robots as mr
 from marl_robots.cli.main import main
 from marl_robots.learning import algorithms
 from marl_robots.learning.algorithms import ALGORITHMS
+from marl_robots.perturbations.catalogue import KINDS
+from marl_robots.perturbations.conditions import WHOLE_BATCH
 from marl_robots.scenarios import GAMES
 from marl_robots.scenarios.contest.base import Contest
 from marl_robots.scenarios.team.members import RobotKind, Tracking
@@ -80,6 +82,11 @@ def test_every_contest_setting_is_explained():
     fields = {f.name for kind in (*games, SelfPlaySettings) for f in dataclasses.fields(kind)}
     shared = {f.name for f in dataclasses.fields(TeamScenario)}
     assert {name for name in fields - shared if f"`{name}`" not in page} == set()
+
+
+def test_every_perturbation_is_explained():
+    page = (ROOT / "docs/robustness.md").read_text()
+    assert [name for name in (*KINDS, *WHOLE_BATCH) if f"`{name}`" not in page] == []
 
 
 @pytest.fixture

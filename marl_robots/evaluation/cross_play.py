@@ -13,7 +13,7 @@ Tensors = dict[str, Tensor]
 
 
 class Mixed:
-    """Implements `Policy`: the agents named come from the first team, and the rest from the second."""
+    """Implements `Policy`: the first team drives the agents named, and the second the rest."""
 
     def __init__(self, first: Policy, second: Policy, agents: Collection[str]) -> None:
         first.spec.check_fits(second.spec)

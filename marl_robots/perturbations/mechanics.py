@@ -132,7 +132,7 @@ class Mechanics:
         return changed
 
     def _softened(self, solref: Tensor, factor: Tensor) -> Tensor:
-        """MuJoCo raises a time constant to two steps. Negative values are a stiffness and a damping."""
+        """MuJoCo raises a time constant to two steps. Negative values are a spring and a damper."""
         first, second = solref.unbind(1)
         slower = (first.clamp(min=2 * self._timestep) * factor).where(factor > 1, first)
         direct = first <= 0

@@ -39,7 +39,7 @@ class Perturbed:
         self._inputs = spec.state_columns.start
 
     def _find_owners(self) -> Tensor:
-        """(agent, actuator), found by giving each agent's commands and seeing which controls move."""
+        """(agent, actuator), found by seeing which controls each agent's commands move."""
         scenario, physics, model = self._scenario, self._physics, self._scenario.compiled
         low, high = torch.tensor([(c.low, c.high) for c in scenario.spec.commands]).T
         # Unequal shares, so that no two commands can cancel.

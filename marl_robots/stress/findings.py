@@ -44,7 +44,9 @@ class Sweep:
             return f"{100 * level:.2g}% {self.unit}".replace("1e+02", "100")
         if self.unit == ERRORS:
             shown = (f"{level * TYPICAL_ERRORS[unit]:.2g} {unit}" for unit in ("m", "rad", "m/s"))
-            return f"{level:.2g} {ERRORS} ({', '.join(shown)})"
+            return f"{level:.2g} x typical ({', '.join(shown)})"
+        if self.unit == "times":
+            return f"{100 * level:.0f}% of nominal"
         if self.unit == "s" and level < 1:
             return f"{1000 * level:.3g} ms"
         return f"{level:.3g} {self.unit}"
@@ -128,9 +130,11 @@ class Report:
             lines.append("No single perturbation breaks it within the bounds.")
         if (first := team.sweeps[0]).breaking_point is not None:
             label = first.label[0].lower() + first.label[1:]
-            lines.append(f"The first to do so is {label}, at {first.amount(first.breaking_point)}.")
+            lines.append(
+                f"What breaks it first is {label}, at {first.amount(first.breaking_point)}."
+            )
         lines.append(
-            f"With all of them drawn at random within the bounds, it keeps {team.together.kept:.0%} "
-            f"of its score, and in the worst combination found, {team.worst.confirmed.kept:.0%}."
+            f"With all drawn at random within the bounds, it keeps {team.together.kept:.0%} of "
+            f"its score, and in the worst combination found, {team.worst.confirmed.kept:.0%}."
         )
         return lines

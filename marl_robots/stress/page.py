@@ -62,27 +62,22 @@ def _scored(report: Report, measure: Measure) -> str:
     return f"{report.shown(measure.score)} ({low} to {high}{blown})"
 
 
-def _breaking_cell(sweep: Sweep) -> str:
+def _breaking_cells(sweep: Sweep) -> str:
     if sweep.breaking_point is None:
-        return _text("td", "holds at all levels tried", class_="faint")
-    inside = sweep.margin is not None and sweep.margin < 1
-    margin = (
-        ""
-        if sweep.margin is None
-        else f", {sweep.margin:.1f} of the way to the bound"
-        if inside
-        else f", {sweep.margin:.1f} times as far as the bound"
-    )
-    return _text("td", sweep.amount(sweep.breaking_point) + margin, class_="broken" * inside)
+        return _text("td", "none of the levels tried", class_="faint") + _text("td", "")
+    style = "broken" * (sweep.margin is not None and sweep.margin < 1)
+    texts = (sweep.amount(sweep.breaking_point), f"{sweep.margin:.1f}" if sweep.margin else "")
+    return "".join(_text("td", text, class_=style) for text in texts)
 
 
 def _ranking(report: Report, rows: Sequence[Sequence[Sweep]]) -> str:
-    names = ("Perturbation", "Bounds", *(f"{team.team} breaks at" for team in report.teams))
+    names = ["Perturbation", "Bounds"]
+    names += [name for team in report.teams for name in (f"{team.team} breaks at", "Margin")]
     lines = [_tag("tr", *(_text("th", name) for name in names))]
     for row in rows:
         ends = [x for x in report.bounds.get(row[0].name, ()) if x != row[0].nominal]
-        bounds = " to ".join(map(row[0].amount, ends))
-        cells = (_text("td", row[0].label), _text("td", bounds), *map(_breaking_cell, row))
+        bounds = "to " * (len(ends) == 1) + " to ".join(map(row[0].amount, ends))
+        cells = (_text("td", row[0].label), _text("td", bounds), *map(_breaking_cells, row))
         lines.append(_tag("tr", *cells))
     return _tag("div", _tag("table", *lines), class_="scroll")
 
@@ -166,8 +161,9 @@ def page(report: Report) -> str:
         ),
         _text(
             "p",
-            f"A team has broken when it keeps less than {report.threshold:.0%} of its {report.measure}{floor}. "
-            "This is evidence from simulation, not from hardware.",
+            f"A team has broken when it keeps less than {report.threshold:.0%} of its "
+            f"{report.measure}{floor}. A margin is how far from nominal it breaks, as a multiple "
+            "of how far the bound lies. This is evidence from simulation, not from hardware.",
             class_="faint",
         ),
         _text("h2", "What fails first"),
@@ -175,9 +171,9 @@ def page(report: Report) -> str:
         _text("h2", "One perturbation at a time"),
         _text(
             "p",
-            f"The {report.measure} over the same {report.episodes} starts at each level, with 95% intervals. "
-            "Shaded levels are within the bounds, and filled dots were seen in training. "
-            "Below the dashed line, a team has broken.",
+            f"The {report.measure} over the same {report.episodes} starts at each level, with 95% "
+            "intervals. Shaded levels are within the bounds, and filled dots were seen in "
+            "training. Below the dashed line, a team has broken.",
             class_="faint",
         ),
         _tag("div", *figures, class_="cards curves"),

@@ -21,7 +21,9 @@ def levels_of(name: str, bounds: Range, usual: float) -> list[float]:
     kind = KINDS[name]
     if bounds[0] == bounds[1] == kind.nominal:
         return [kind.limits[1]] * (name == "gone_robot")
-    levels = {kind.stretched(bound, times) for bound in bounds for times in STRETCHES}
+    # A kind with two sides has twice the levels, and does without the mildest.
+    stretches = STRETCHES[bounds[0] < kind.nominal < bounds[1] :]
+    levels = {kind.stretched(bound, times) for bound in bounds for times in stretches}
     return sorted((levels | set(bounds)) - {usual})
 
 
@@ -92,7 +94,7 @@ def _margin(kind: Kind, level: float, bound: float) -> float:
 
 
 def simulator_sweep(name: str, measured: Mapping[float | str, Measure], threshold: float) -> Sweep:
-    """The first level is the nominal one. The others lie outside any bounds, as no robot has them."""
+    """The first level is the nominal one. No robot has the others, so they are out of bounds."""
     usual = next(iter(measured))
     points = [
         Point(**vars(measured[x]), level=x, trained=x == usual, within_bounds=x == usual)

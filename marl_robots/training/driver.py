@@ -54,7 +54,7 @@ class Driver:
         self.plan = plan
         self.budget = Budget(plan.train, began)
         self.standing = Standing()
-        # Under the whole of the training's ranges, so that the best is the one that copes with them.
+        # Under the whole of the training's ranges, so that the best checkpoint copes with them.
         conditions = replace(plan.rehearsal.conditions, widening=False)
         self._tested = replace(plan.task, conditions=conditions)
         self._rows: list[Row] = []

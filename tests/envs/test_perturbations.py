@@ -46,7 +46,9 @@ def make(text=SLIDERS, worlds=4, rewards=None, **perturbations):
     Path("model.xml").write_text(text)
     agents = {"one": ["a", "c"], "two": ["b", "d"]} if text == SLIDERS else None
     settings = {"model": "model.xml", "agents": agents, "frame_skip": 4, "reset_noise_scale": 0.0}
-    env = mr.make("mjcf", worlds, perturbations=perturbations, rewards=rewards, agent_obsk="full", **settings)
+    env = mr.make(
+        "mjcf", worlds, perturbations=perturbations, rewards=rewards, agent_obsk="full", **settings
+    )
     env.reset()
     return env
 
@@ -54,14 +56,18 @@ def make(text=SLIDERS, worlds=4, rewards=None, **perturbations):
 def drive(env, steps, command=1.0):
     """Returns each step's velocities, shape (step, world, joint)."""
     actions = {name: torch.full_like(each, command) for name, each in env.random_actions().items()}
-    return torch.stack([(env.step(actions), env.simulation.physics.qvel.clone())[1] for _ in range(steps)])
+    return torch.stack(
+        [(env.step(actions), env.simulation.physics.qvel.clone())[1] for _ in range(steps)]
+    )
 
 
 def errors(env, steps):
     """What the first agent reads, less the truth: (step, world, channel)."""
     actions = {name: torch.ones_like(each) for name, each in env.random_actions().items()}
     seen = [env.step(actions).observation for _ in range(steps)]
-    return torch.stack([each["group_0"][:, 0] - each.state[:, : each["group_0"].shape[2]] for each in seen])
+    return torch.stack(
+        [each["group_0"][:, 0] - each.state[:, : each["group_0"].shape[2]] for each in seen]
+    )
 
 
 def column(env, name):
@@ -138,7 +144,9 @@ def test_the_centre_of_mass_shifts_on_the_level_in_the_heaviest_link():
 
 def test_pushes_have_their_size_and_come_every_two_seconds():
     kicks = drive(make(worlds=200, pushes=0.5), 100, 0.0)[..., 0].diff(dim=0).abs()
-    assert kicks[kicks > 1e-6].unique().tolist() == pytest.approx([0.5] * len(kicks[kicks > 1e-6].unique()))
+    assert kicks[kicks > 1e-6].unique().tolist() == pytest.approx(
+        [0.5] * len(kicks[kicks > 1e-6].unique())
+    )
     assert (kicks > 0.1).sum() / 200 == pytest.approx(1, abs=0.2)
 
 
@@ -174,7 +182,9 @@ def test_noise_bias_drift_and_steps_have_their_sizes():
     env = make(worlds=500, sensor_noise=2)
     speed, place = column(env, "a.vel"), column(env, "d.pos")
     noise = errors(env, 4)
-    assert (noise[..., speed].std(), noise[..., place].std()) == pytest.approx((0.1, 0.02), rel=0.06)
+    assert (noise[..., speed].std(), noise[..., place].std()) == pytest.approx(
+        (0.1, 0.02), rel=0.06
+    )
     bias = errors(make(worlds=500, sensor_bias=2), 3)[..., speed]
     assert (bias[0].std(), (bias[2] - bias[0]).abs().max()) == pytest.approx((0.1, 0), abs=0.01)
     drift = errors(make(worlds=500, sensor_drift=10), 50)[..., speed]
@@ -197,17 +207,23 @@ def rovers(steps=1, **perturbations):
     seen, ahead = [env.reset()], torch.tensor([0.3, 0.0]).expand(64, 4, 2)
     seen += [env.step({"group_0": ahead}).observation for _ in range(steps)]
     values = torch.stack([each["group_0"] for each in seen]).unbind(3)
-    return dict(zip((channel.name for channel in env.spec.agents[0].inputs), values, strict=True)), env
+    return dict(
+        zip((channel.name for channel in env.spec.agents[0].inputs), values, strict=True)
+    ), env
 
 
 def test_the_radio_affects_team_mates_alone():
     (true, _), name = rovers(3), "neighbours[0].range"
-    late, lossy, short = (rovers(3, **x)[0] for x in ({"radio_delay": 0.4}, {"radio_loss": 0.4}, {"radio_range": 0.8}))
+    late, lossy, short = (
+        rovers(3, **x)[0] for x in ({"radio_delay": 0.4}, {"radio_loss": 0.4}, {"radio_range": 0.8})
+    )
     assert torch.allclose(late[name][3], true[name][1], atol=1e-5)
     known = (true[name][1] > 0) & (true[name][0] > 0)
     assert (lossy[name][1] == true[name][0])[known].float().mean() == pytest.approx(0.4, abs=0.12)
     assert torch.equal(short["neighbours[0].valid"] > 0, (true[name] > 0) & (true[name] <= 0.8))
-    assert all(torch.allclose(each["goal.x"], true["goal.x"], atol=1e-5) for each in (late, lossy, short))
+    assert all(
+        torch.allclose(each["goal.x"], true["goal.x"], atol=1e-5) for each in (late, lossy, short)
+    )
 
 
 def test_a_target_out_of_sight_stays_all_zeros():
@@ -225,11 +241,16 @@ def test_a_rover_that_is_gone_is_far_off_and_a_goal_does_not_run_downhill():
     assert (after["goal"].place - before["goal"].place).abs().max() < 1e-6
 
 
-@pytest.mark.parametrize(("changes", "braking"), [({}, 1), ({"object_mass": 3}, 1), ({"friction": 2}, 2)])
+@pytest.mark.parametrize(
+    ("changes", "braking"), [({}, 1), ({"object_mass": 3}, 1), ({"friction": 2}, 2)]
+)
 def test_a_sliding_load_brakes_by_its_friction_whatever_its_mass(changes, braking):
     env = mr.make("transport-push", 1, perturbations=changes)
     env.reset()
-    physics, dof = env.simulation.physics, env.simulation.scenario.compiled.joint("payload/0/x").dofadr[0]
+    physics, dof = (
+        env.simulation.physics,
+        env.simulation.scenario.compiled.joint("payload/0/x").dofadr[0],
+    )
     physics.qvel[0, dof] = 0.2
     env.step({"group_0": torch.zeros(1, 4, 2)})
     assert (0.2 - physics.qvel[0, dof]) / 0.2 == pytest.approx(braking * 0.024 * 9.81, rel=0.05)
@@ -237,12 +258,18 @@ def test_a_sliding_load_brakes_by_its_friction_whatever_its_mass(changes, brakin
 
 def everything(task):
     bounds = plausible_bounds(Rig(mr.make(task, 1).simulation.scenario))
-    return bounds | {"gone_robot": (0, 0.5), "radio_range": (1, 2)} if "radio_range" in bounds else bounds
+    return (
+        bounds | {"gone_robot": (0, 0.5), "radio_range": (1, 2)}
+        if "radio_range" in bounds
+        else bounds
+    )
 
 
 @pytest.mark.parametrize("task", ["hopper-3x1", "transport-mixed", "soccer-2v2"])
 def test_a_reset_leaves_no_trace_and_a_saved_state_goes_on_the_same(task):
-    used, fresh, loaded = (mr.make(task, 3, seed=s, perturbations=everything(task)) for s in (1, 7, 9))
+    used, fresh, loaded = (
+        mr.make(task, 3, seed=s, perturbations=everything(task)) for s in (1, 7, 9)
+    )
     used.reset()
     used.simulation.physics.qvel[0, 0] = math.nan
     for _ in range(5):
@@ -263,13 +290,19 @@ def test_nominal_levels_change_nothing(task):
     for _ in range(5):
         actions = plain.random_actions()
         ours, theirs = perturbed.step(actions), plain.step(actions)
-        assert torch.allclose(ours.observation.flat[:, : -len(nominal)], theirs.observation.flat, atol=1e-4)
+        assert torch.allclose(
+            ours.observation.flat[:, : -len(nominal)], theirs.observation.flat, atol=1e-4
+        )
 
 
 def test_each_episode_draws_its_own_level_which_only_the_state_shows():
     env = make(worlds=100, mass=[0.5, 2])
     first, second = env.reset().state[:, -1], env.reset().state[:, -1]
-    assert (env.spec.state[-1].name, first.min(), first.max()) == ("mass", pytest.approx(0.5, abs=0.1), pytest.approx(2, abs=0.1))
+    assert (env.spec.state[-1].name, first.min(), first.max()) == (
+        "mass",
+        pytest.approx(0.5, abs=0.1),
+        pytest.approx(2, abs=0.1),
+    )
     assert not (first == second).any()
     assert torch.allclose(drive(env, 50)[-1, :, 0].float(), 1 / second)
     assert env.spec.agents == make().spec.agents

@@ -26,6 +26,17 @@ CASES |= {"mjcf": ("mjcf", None), "team": (TUTORIAL / "task.toml", EVERY_SENSOR)
     if task_tables(name, {})["env"]["kind"] != "mamujoco"
 }
 CASES["chase"] = ("predator-prey", {"learning_prey": True})
+# Noise is drawn alike on both, as both have a generator on the CPU.
+PERTURBED = {"mass": [0.8, 1.2], "centre_of_mass": 0.01, "slope": [0, 3], "friction": [0.5, 1.5]}
+PERTURBED |= {"strength": [0.5, 1], "contact_softness": [1, 2], "pushes": 0.2, "lag": 0.01}
+PERTURBED |= {
+    "sensor_noise": 1,
+    "sensor_delay": [0, 0.1],
+    "action_delay": [0, 0.1],
+    "dropouts": 0.1,
+}
+CASES["perturbed cheetah"] = ("cheetah-2x3", {"perturbations": PERTURBED | {"damping": [0.5, 2]}})
+CASES["perturbed rovers"] = ("transport-push", {"perturbations": PERTURBED | {"weak_robot": 0.5}})
 WORLDS, STEPS, EPISODE = 4, 24, 20
 
 
@@ -57,7 +68,7 @@ def test_both_back_ends_agree_from_the_same_state(case, rig, emulated_graphs):
         errors[-1] = errors[-1].maximum(misses(ours.terms, theirs.terms))
 
         ended = ours.ended
-        if ended.any():
+        if ended.any() and "perturbations" not in settings:
             batch.simulation.place(ended, physics.qpos[ended], physics.qvel[ended])
             first = batch.simulation.read()[ended]
             assert misses(ours.observation.flat[ended], first).max() < 1e-3
