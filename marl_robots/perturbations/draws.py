@@ -25,7 +25,7 @@ class Draws:
         self.generator = generator_for(0, "perturbations")
         self.kept: dict[str, Tensor] = {}
         self._column = {name: column for column, name in enumerate(self.ranges)}
-        low, high = torch.tensor(list(self.ranges.values())).T
+        low, high = torch.tensor(list(self.ranges.values()), dtype=torch.float32).T
         self._ends = torch.stack((low, high)).unsqueeze(1).repeat(1, worlds, 1)
         self._easiest = torch.tensor([KINDS[name].nominal for name in self.ranges]).clamp(low, high)
         self.levels = self.keep("levels", len(self.ranges))

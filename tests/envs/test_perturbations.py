@@ -34,7 +34,8 @@ BOX = """
   <worldbody>
     <geom type="plane" size="0 0 1"/>
     <body name="box" pos="0 0 0.05"><freejoint/><geom type="box" size="0.3 0.3 0.05" density="{0}"/>
-      <body pos="0 0 0.3"><joint name="arm" axis="0 1 0"/><geom size="0.05" pos="0.1 0 0" density="{0}"/></body>
+      <body pos="0 0 0.3"><joint name="arm" axis="0 1 0"/>
+        <geom size="0.05" pos="0.1 0 0" density="{0}"/></body>
     </body>
   </worldbody>
   <actuator><motor joint="arm" ctrlrange="-1 1"/></actuator>

@@ -21,7 +21,9 @@ from marl_robots.tasks.task import Task
 
 CART = """
 <mujoco><option timestep="0.01"/>
-  <worldbody><body><joint name="x" type="slide" axis="1 0 0"/><geom size="0.1" mass="1"/></body></worldbody>
+  <worldbody>
+    <body><joint name="x" type="slide" axis="1 0 0"/><geom size="0.1" mass="1"/></body>
+  </worldbody>
   <actuator><motor joint="x" ctrlrange="-1 1"/></actuator>
 </mujoco>
 """
