@@ -13,6 +13,7 @@ ABLATIONS = {
     "no-annealing": ["--selfplay.final_dense_share", 1],
     "no-pool": ["--selfplay.opponents", "latest"],
 }
+ABLATION_STEPS = 2_000_000
 MATCHES = 400
 
 
@@ -47,6 +48,7 @@ def duel(task, out, options):
 
 
 def ablation(_, out, options):
+    options = ["--steps", ABLATION_STEPS, *options]
     runs = [trained("soccer-1v1", out / name, own + options) for name, own in ABLATIONS.items()]
     picture = out / "ablation.png"
     print(cli("tournament", *runs, "scripted", "--matches", MATCHES, "--picture", picture))
