@@ -28,7 +28,7 @@ from marl_robots.stress.examiner import Examiner, Subject
 from marl_robots.stress.findings import Report
 from marl_robots.stress.page import page
 from marl_robots.tasks.task import Task
-from marl_robots.teams import TeamSource, load_team, settings_file
+from marl_robots.teams import Team, TeamSource, load_team, settings_file
 
 Table = Mapping[str, Any] | None
 MAX_TEAMS = 6
@@ -60,6 +60,8 @@ def stress_test(
         require_unused(folder, "Choose another --out.")
     played, policies = line_up(names, None, task, {}, trust)
     limits = _bounds(played, only, parse_ranges(bounds or {}, "bounds"))
+    if folder is not None:
+        folder.mkdir(parents=True, exist_ok=True)
     simulator = [name for name in WHOLE_BATCH if name in only or not only]
     say = functools.partial(print, file=sys.stderr) if progress else lambda text: None
     examiner = Examiner(played, limits, simulator, EPISODES["return"], seed, threshold, say)
@@ -74,7 +76,6 @@ def stress_test(
     measured = (examiner.measure, examiner.floor, examiner.episodes)
     report = Report(played.name, *measured, seed, threshold, limits, findings)
     if folder is not None:
-        folder.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / "report.json", json.dumps(report.to_dict(), indent=1).encode())
         write_atomically(folder / "report.html", page(report).encode(errors="replace"))
     return report
@@ -103,13 +104,13 @@ def _bounds(task: Task, only: Sequence[str], given: Mapping[str, Range]) -> dict
     asked = {name: (0.0, 0.0) for name in (*only, *given) if name in KINDS}
     Conditions(asked).check_suits(task.scenario)
     found = plausible_bounds(Rig(task.scenario))
+    usual = {name: KINDS[name].nominal for name in found}
     for name, (low, high) in task.conditions.ranges.items():
-        usual = found[name]
-        found[name] = (low, high) if low < high else (min(low, usual[0]), max(high, usual[1]))
+        usual[name] = usual[name] if low < high else low
+        found[name] = (low, high) if low < high else KINDS[name].about(low, found[name])
     for name, (low, high) in given.items():
-        nominal = KINDS[name].nominal
-        found[name] = (low, high) if low < high else (min(low, nominal), max(high, nominal))
-    return {name: each for name, each in found.items() if name in only or not only}
+        found[name] = (low, high) if low < high else (min(low, usual[name]), max(low, usual[name]))
+    return {name: each for name, each in found.items() if name in (*only, *given) or not only}
 
 
 def cross_play(
@@ -138,6 +139,8 @@ def cross_play(
 
 
 def _names(teams: TeamSource | Sequence[TeamSource], least: int) -> list[str]:
+    if isinstance(teams, Team):
+        raise UserError("Give the team's folder or name, which the report needs.")
     names = [
         os.fspath(each) for each in ([teams] if isinstance(teams, str | os.PathLike) else teams)
     ]

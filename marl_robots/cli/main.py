@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import tyro
 
 from marl_robots import __version__
-from marl_robots.cli.commands import COMMANDS, Command
+from marl_robots.cli.commands import COMMANDS
+from marl_robots.cli.options import Command
 from marl_robots.cli.overrides import split_overrides
 from marl_robots.core.errors import UserError, unknown_name
 

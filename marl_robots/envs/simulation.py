@@ -162,7 +162,10 @@ class Simulation:
             )
             verdict = None if verdict is None else verdict.masked_fill(diverged, 0)
         if self.perturbed is not None:
-            self.perturbed.after_step(weighted)
+            failed = (
+                terminated if succeeded is None or terminated is None else terminated ^ succeeded
+            )
+            self.perturbed.after_step(weighted, failed)
         return Result(weighted, terminated, diverged, succeeded, verdict)
 
     def read(self) -> Tensor:

@@ -1,12 +1,13 @@
 """Every perturbation that can differ from world to world, and how far it plausibly goes."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from marl_robots.perturbations.rig import Rig
 
 Range = tuple[float, float]
-FAR = 1000.0
+FAR, TINY = 1000.0, 1e-9
 TYPICAL_ERRORS = {
     "m": 0.01,
     "rad": 0.01,
@@ -36,14 +37,33 @@ class Kind:
     failure: bool = False
     """A robot's breakdown, which is tested alone and not combined with the others."""
 
-    def stretched(self, bound: float, times: float) -> float:
-        """The level that is so many times as far from the nominal one."""
-        if bound == self.nominal:
+    def stretched(self, bound: float, times: float, usual: float | None = None) -> float:
+        """The level that is so many times as far as `bound` from the usual one."""
+        usual = self.nominal if usual is None else usual
+        if bound == usual:
             return bound
         if self.nominal == FAR:
-            level = bound / times
-        else:
-            level = bound**times if self.nominal else bound * times
+            return self._rounded(bound / times)
+        if self.nominal and usual:
+            return self._rounded(usual * (bound / usual) ** times)
+        return self._rounded(usual + (bound - usual) * times)
+
+    def margin(self, level: float, bound: float, usual: float) -> float:
+        """The inverse of `stretched`."""
+        if self.nominal == FAR:
+            return bound / max(level, TINY)
+        if self.nominal and usual:
+            return math.log(max(level / usual, TINY)) / math.log(max(bound / usual, TINY))
+        return (level - usual) / (bound - usual)
+
+    def about(self, usual: float, bounds: Range) -> Range:
+        """The bounds of a robot that is known to be at the level `usual`."""
+        if self.nominal == FAR:
+            return min(bounds[0], usual / 2), usual
+        low, high = (usual * x if self.nominal else usual + x for x in bounds)
+        return min(usual, self._rounded(low)), max(usual, self._rounded(high))
+
+    def _rounded(self, level: float) -> float:
         return float(f"{min(max(level, self.limits[0]), self.limits[1]):.3g}")
 
 

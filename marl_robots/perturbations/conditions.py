@@ -19,6 +19,8 @@ WHOLE_BATCH = ("timestep", "integrator")
 def parse_ranges(table: Mapping[str, Any], section: str) -> dict[str, Range]:
     ranges = {}
     for name, value in table.items():
+        if name in WHOLE_BATCH:
+            raise UserError(f"{name} takes no range. Take it out of {section}.")
         if name not in KINDS:
             raise unknown_name(f"perturbation in {section}", name, (*KINDS, *WHOLE_BATCH))
         ends = value if isinstance(value, list | tuple) else (value, value)

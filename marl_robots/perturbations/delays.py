@@ -8,7 +8,7 @@ from torch import Tensor
 from marl_robots.core.errors import UserError
 from marl_robots.perturbations.draws import Draws, renew
 
-MAX_STEPS = 100
+MAX_STEPS = 200
 
 
 class DelayLine:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from marl_robots.core.seeds import generator_for
-from marl_robots.perturbations.catalogue import KINDS, Range
+from marl_robots.perturbations.catalogue import KINDS, TINY, Range
 from marl_robots.perturbations.conditions import Conditions
 
 # While the ranges widen, one world in so many stays nominal, to compare the others with.
@@ -15,6 +15,8 @@ COPING_SHARE = 0.75
 """Of the reference worlds' reward, which the others must earn for the ranges to widen."""
 SMOOTHING, WIDENING_RATE = 0.01, 1e-3
 """For each step."""
+TOLERATED_FAILURES = 1e-3
+"""For each step, beyond the reference worlds' own."""
 
 
 class Draws:
@@ -33,7 +35,8 @@ class Draws:
         self._widening = conditions.widening and worlds > 1
         self.spread = self.kept["spread"] = torch.full((), float(not self._widening))
         self._widest = self.kept["widest"] = self.spread.clone()
-        self._earned = self.kept["earned"] = torch.zeros(2)
+        self._earned = self.kept["earned"] = torch.zeros(2, 2)
+        self._slack = torch.tensor((0, TOLERATED_FAILURES))
         self._perturbed = (torch.arange(worlds) % REFERENCE_INTERVAL > 0) | (not self._widening)
         groups = torch.stack((~self._perturbed, self._perturbed)).float()
         self._means = groups / groups.sum(dim=1, keepdim=True).clamp(min=1)
@@ -75,17 +78,26 @@ class Draws:
             self._ends[:, worlds, self._column[name]] = torch.tensor(ends).unsqueeze(1)
 
     def redraw(self, worlds: Tensor) -> None:
-        drawn = self._ends[0].lerp(self._ends[1], self.uniform(len(self.ranges)))
+        (low, high), shares = self._ends, self.uniform(len(self.ranges))
+        drawn = low.lerp(high, shares)
+        if self.has("radio_range"):
+            # Evenly in 1 / range, or nearly every draw would be too long to matter.
+            inverse = 1 / (1 / low.clamp(min=TINY)).lerp(1 / high.clamp(min=TINY), shares)
+            column = self._column["radio_range"]
+            drawn[:, column] = inverse.clamp(low, high)[:, column]
         if self._widening:
             drawn = self._easiest.lerp(drawn, self.spread * self._perturbed.unsqueeze(1))
         renew(self.levels, drawn, worlds)
 
-    def follow(self, terms: Tensor) -> None:
+    def follow(self, terms: Tensor, failed: Tensor | None = None) -> None:
         """Widen the ranges while the team copes, and narrow them while it does not."""
         if self._widening:
             rewards = terms.float().sum(dim=2).mean(dim=1)
-            reference, others = self._earned.lerp_(self._means @ rewards, SMOOTHING)
-            copes = others >= reference - (1 - COPING_SHARE) * reference.abs()
+            falls = torch.zeros_like(rewards) if failed is None else failed.float()
+            means = self._means @ torch.stack((rewards, -falls), dim=1)
+            reference, others = self._earned.lerp_(means, SMOOTHING)
+            slack = (1 - COPING_SHARE) * reference.abs() + self._slack
+            copes = (others >= reference - slack).all()
             self.spread.add_(WIDENING_RATE * (2 * copes - 1)).clamp_(0, 1)
             self._widest.copy_(self._widest.maximum(self.spread))
 

@@ -36,6 +36,9 @@ class Perturbed:
         self._mechanics = Mechanics(rig, draws, physics, self._find_owners(), timestep)
         self._seconds, self._state = draws.keep("seconds", 1), draws.keep("state", len(spec.state))
         self._vigour = draws.keep("vigour", len(spec.agents))
+        is_tested = conditions.paired and spec.sides
+        self._candidates = spec.sides[0].agents.stop if is_tested else len(spec.agents)
+        """For a failure. A stress test is of a contest's first side."""
         self._inputs = spec.state_columns.start
 
     def _find_owners(self) -> Tensor:
@@ -58,6 +61,7 @@ class Perturbed:
         draws = self.draws
         draws.redraw(worlds)
         lots = draws.uniform(self._vigour.shape[1])
+        lots[:, self._candidates :].fill_(-1.0)
         victim = lots == lots.amax(dim=1, keepdim=True)
         left = draws["weak_robot"].where(draws.uniform(1) >= draws["gone_robot"], -1.0)
         renew(self._vigour, left.where(victim, 1.0), worlds)
@@ -77,12 +81,12 @@ class Perturbed:
         self._mechanics.push()
         return self._commands(commands.float(), self._seconds)
 
-    def after_step(self, terms: Tensor) -> None:
+    def after_step(self, terms: Tensor, failed: Tensor | None) -> None:
         self._seconds += self._scenario.period
         true = self._wiring.read(self._physics).float()
         self._readings.advance(true[:, : self._inputs], self._seconds)
         self._state.copy_(true[:, self._inputs :])
-        self.draws.follow(terms)
+        self.draws.follow(terms, failed)
 
     def read(self) -> Tensor:
         return torch.cat((self._readings.held, self._state, self.draws.levels), dim=1)

@@ -25,17 +25,26 @@ class Rig:
         )
         moving = np.isin(tree, tree[model.jnt_bodyid]) & ~self.robots
         self.objects, self.markers = moving & solid, moving & ~solid
-        self.trunks = [int((model.body_mass * (tree == root)).argmax()) for root in self.roots]
-        """Each robot's heaviest body."""
+        self.trunks = [self._trunk(root) for root in self.roots]
+        """The link of each robot that would carry a load."""
         self.mass = float(model.body_mass[self.robots].sum() / len(self.roots))
         self.size = self._reach()
         self.shoves = np.stack([self._translations(root) for root in self.roots])
         """(robot, 2, nv): the change of `qvel` that moves each at 1 m/s along x, and along y."""
-        self.is_planar = not self.shoves[:, 1].any()
+        self.is_planar = self.shoves[:, 0].any() and not self.shoves[:, 1].any()
         affine = model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE
         self.servos = affine & model.actuator_biasprm.any(axis=1)
         self.inputs = self.spec.channels[: self.spec.state_columns.start]
         self.radio = np.array([bool(RADIO.match(channel.name)) for channel in self.inputs])
+
+    def _trunk(self, root: int) -> int:
+        """A mobile robot's base, unless that is a mere carriage, and a fixed robot's last link."""
+        model = self.model
+        masses = model.body_mass * (model.body_rootid == root)
+        if not self._translations(root).any():
+            return int(np.flatnonzero(masses)[-1])
+        base = masses * (model.body_weldid == root)
+        return int((base if base.sum() > masses.sum() / 20 else masses).argmax())
 
     def _reach(self) -> float:
         model, data = self.model, mujoco.MjData(self.model)

@@ -13,7 +13,7 @@ from marl_robots.evaluation.policies import RandomPolicy
 from marl_robots.perturbations.catalogue import KINDS, Range
 from marl_robots.perturbations.conditions import WHOLE_BATCH, Conditions
 from marl_robots.stress import sweeps
-from marl_robots.stress.findings import Findings, Measure, Sweep, Worst
+from marl_robots.stress.findings import AtOnce, Findings, Measure, Sweep
 from marl_robots.stress.search import pinned, worst_levels
 from marl_robots.stress.trials import Episodes, run_cases
 from marl_robots.tasks.task import Task
@@ -21,6 +21,8 @@ from marl_robots.tasks.task import Task
 # Combinations are scored on so many times the episodes of one level of a sweep.
 CONFIRMING = 4
 REPLAYS = 4
+LEAST_RATE = 0.1
+"""Of success, below which shares of it would be noise."""
 
 
 class Subject(NamedTuple):
@@ -68,14 +70,16 @@ class Examiner:
         return self.base.ranges[name][0] if name in self.base.ranges else KINDS[name].nominal
 
     def _measured(self, played: Episodes, nominal: Episodes) -> Measure:
-        span = nominal.mean - self.floor
-        kept = (played.mean - self.floor) / span if span > 0 else 0.0
+        works = nominal.interval[0] > (self.floor if nominal.successes is None else LEAST_RATE)
+        kept = (played.mean - self.floor) / (nominal.mean - self.floor) if works else 0.0
         return Measure(played.mean, played.interval, kept, played.diverged)
 
     def examine(self, subject: Subject) -> Findings:
         run = functools.partial(run_cases, subject.policy, self.task, self.base)
         levels = [
-            (n, x) for n, b in self.bounds.items() for x in sweeps.levels_of(n, b, self._usual(n))
+            (n, x)
+            for n, b in self.bounds.items()
+            for x in sweeps.levels_of(n, b, self._usual(n), self.task.scenario.period)
         ]
         self.say(f"{subject.name}: {len(levels)} levels of {len(self.bounds)} perturbations")
         nominal, *played = run([{}, *(pinned({n: x}) for n, x in levels)], self.episodes, self.seed)
@@ -90,21 +94,22 @@ class Examiner:
         ]
         found += self._other_simulators(subject, nominal)
 
-        self.say(f"{subject.name}: the worst combination")
         combined = {n: b for n, b in self.bounds.items() if not KINDS[n].failure and b[0] < b[1]}
-        guess = {n: self._worse_end(n, curves[n]) for n in combined}
-        worst = worst_levels(combined, guess, run, derive_seed(self.seed, "search"))
+        guess = {name: self._worse_end(name, curves[name]) for name in combined}
+        at_once = self._at_once(subject, combined, guess) if combined else None
+        measured = self._measured(nominal, nominal)
+        return Findings(subject.name, measured, sweeps.ranked(found), at_once)
+
+    def _at_once(
+        self, subject: Subject, bounds: Mapping[str, Range], guess: Mapping[str, float]
+    ) -> AtOnce:
+        self.say(f"{subject.name}: the worst combination")
+        run = functools.partial(run_cases, subject.policy, self.task, self.base)
+        worst = worst_levels(bounds, guess, run, derive_seed(self.seed, "search"))
         fresh = derive_seed(self.seed, "confirmation")
-        plain, together, confirmed = run(
-            [{}, combined, pinned(worst)], CONFIRMING * self.episodes, fresh
-        )
-        return Findings(
-            subject.name,
-            self._measured(nominal, nominal),
-            sweeps.ranked(found),
-            self._measured(together, plain),
-            Worst(worst, self._measured(confirmed, plain), *self._worst_episode(subject, worst)),
-        )
+        plain, *played = run([{}, bounds, pinned(worst)], CONFIRMING * self.episodes, fresh)
+        drawn, confirmed = (self._measured(each, plain) for each in played)
+        return AtOnce(drawn, confirmed, worst, *self._worst_episode(subject, worst))
 
     def _worse_end(self, name: str, curve: Mapping[float, Measure]) -> float:
         """0 for the lower bound, and 1 for the upper."""
@@ -136,18 +141,16 @@ class Examiner:
             n: self._usual(n) for n, r in self.task.conditions.ranges.items() if r[0] < r[1]
         } | dict(levels)
         ranges = {**self.task.conditions.ranges, **pinned(shown)}
-        task, earned = (
-            replace(self.task, conditions=replace(self.base, ranges=ranges)),
-            [0.0] * REPLAYS,
-        )
-        sides = task.scenario.spec.sides
+        task = replace(self.task, conditions=replace(self.base, ranges=ranges))
+        sides, played = task.scenario.spec.sides, []
         for seed in range(REPLAYS):
+            earned = 0.0
             for step in steps_of(subject.policy, task.batched(1, seed)):
-                earned[seed] += float(
-                    step.reward[0, sides[0].agents if sides else slice(None)].mean()
-                )
+                earned += float(step.reward[0, sides[0].agents if sides else slice(None)].mean())
                 if step.ended:
                     break
+            outcome = step.succeeded if step.verdict is None else step.verdict
+            played.append((0.0 if outcome is None else float(outcome), earned, seed))
+        _, earned, seed = min(played)
         options = [f"--perturbations.{name}={level!r}" for name, level in shown.items()]
-        command = [*subject.play_command, f"--seed={earned.index(min(earned))}", *options]
-        return shlex.join(command), min(earned)
+        return shlex.join([*subject.play_command, f"--seed={seed}", *options]), earned

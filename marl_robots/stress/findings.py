@@ -53,12 +53,15 @@ class Sweep:
 
 
 @dataclass(frozen=True)
-class Worst:
-    levels: dict[str, float]
-    confirmed: Measure
-    """On episodes that the search did not see."""
+class AtOnce:
+    """All but the failures of a robot, within their bounds, on episodes that were not searched."""
+
+    drawn: Measure
+    """With each level drawn at random."""
+    worst: Measure
+    worst_levels: dict[str, float]
     replay: str
-    """The command that shows the worst of a few episodes."""
+    """The command that shows the worst of a few episodes at those levels."""
     replay_return: float
 
 
@@ -68,14 +71,13 @@ class Findings:
     nominal: Measure
     sweeps: list[Sweep]
     """The most sensitive first."""
-    together: Measure
-    """With all but the failures drawn at random within their bounds."""
-    worst: Worst
+    at_once: AtOnce | None
 
     @property
-    def least_kept(self) -> float:
-        """Under any one perturbation within its bounds."""
-        return min(p.kept for sweep in self.sweeps for p in sweep.points if p.within_bounds)
+    def least_kept(self) -> float | None:
+        """Under any one perturbation within its bounds, if one was tried."""
+        tried = (p for s in self.sweeps for p in s.points if p.level != s.nominal)
+        return min((point.kept for point in tried if point.within_bounds), default=None)
 
 
 @dataclass(frozen=True)
@@ -95,9 +97,8 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        return all(
-            team.least_kept >= self.threshold and team.nominal.kept > 0 for team in self.teams
-        )
+        least = [team.least_kept for team in self.teams if team.nominal.kept]
+        return [x is not None and x >= self.threshold for x in least] == [True] * len(self.teams)
 
     def to_dict(self) -> dict[str, Any]:
         verdicts = [" ".join(self.verdict(team)) for team in self.teams]
@@ -112,29 +113,26 @@ class Report:
         """In plain sentences."""
         lines = [f"As modelled, its {self.measure} is {self.shown(team.nominal.score)}."]
         if team.nominal.kept == 0:
-            return [
-                *lines,
-                "That is no better than doing nothing useful, so there is nothing to break.",
-            ]
+            return [*lines, "That is not clearly better than chance, so there is nothing to break."]
         fails = [
-            s
-            for s in team.sweeps
-            if any(p.within_bounds and p.kept < self.threshold for p in s.points)
+            sweep
+            for sweep in team.sweeps
+            if any(p.within_bounds and p.kept < self.threshold for p in sweep.points)
         ]
         if fails:
-            count = (
-                f"{len(fails)} of {len(team.sweeps)} perturbations break{'s' * (len(fails) == 1)}"
-            )
-            lines.append(f"{count} it within the bounds.")
+            count = f"{len(fails)} of {len(team.sweeps)} perturbations"
+            lines.append(f"Within the bounds, it is broken by {count}.")
+        elif team.least_kept is None:
+            lines.append("No level that was tried lies within the bounds.")
         else:
             lines.append("No single perturbation breaks it within the bounds.")
         if (first := team.sweeps[0]).breaking_point is not None:
-            label = first.label[0].lower() + first.label[1:]
+            label, level = first.label[0].lower() + first.label[1:], first.breaking_point
+            opening = "What" if fails else "Beyond them, what"
+            lines.append(f"{opening} breaks it first is {label}, at {first.amount(level)}.")
+        if (both := team.at_once) is not None:
             lines.append(
-                f"What breaks it first is {label}, at {first.amount(first.breaking_point)}."
+                f"With all drawn at random within the bounds, it keeps {both.drawn.kept:.0%} of "
+                f"its score, and in the worst combination found, {both.worst.kept:.0%}."
             )
-        lines.append(
-            f"With all drawn at random within the bounds, it keeps {team.together.kept:.0%} of "
-            f"its score, and in the worst combination found, {team.worst.confirmed.kept:.0%}."
-        )
         return lines

@@ -126,13 +126,14 @@ def _curve(report: Report, row: Sequence[Sweep], span: tuple[float, float]) -> I
 
 
 def _worst(report: Report, team: Findings) -> Iterator[str]:
-    worst = team.worst
-    yield _text("p", f"All drawn at random: {_scored(report, team.together)}.")
-    yield _text("p", f"The worst found, on fresh episodes: {_scored(report, worst.confirmed)}.")
-    yield _text(
-        "p", f"This replays its worst episode, which has a return of {worst.replay_return:,.2f}:"
-    )
-    yield _text("code", worst.replay)
+    if (both := team.at_once) is None:
+        yield _text("p", "None of the perturbations tried is one that is combined.")
+        return
+    yield _text("p", f"All drawn at random: {_scored(report, both.drawn)}.")
+    yield _text("p", f"The worst found, on fresh episodes: {_scored(report, both.worst)}.")
+    earned = f"{both.replay_return:,.2f}"
+    yield _text("p", f"This replays the worst of a few episodes there, which returns {earned}:")
+    yield _text("code", both.replay)
 
 
 def page(report: Report) -> str:

@@ -7,8 +7,10 @@ from itertools import pairwise
 
 import mujoco
 
-from marl_robots.perturbations.catalogue import FAR, KINDS, Kind, Range
+from marl_robots.perturbations import commands, readings
+from marl_robots.perturbations.catalogue import FAR, KINDS, Range
 from marl_robots.perturbations.conditions import Conditions
+from marl_robots.perturbations.delays import MAX_STEPS
 from marl_robots.scenarios.base import Scenario
 from marl_robots.stress.findings import Measure, Point, Sweep
 
@@ -17,14 +19,19 @@ STRETCHES = (0.5, 1, 2, 4, 8)
 INTEGRATORS = ("euler", "rk4", "implicitfast")
 
 
-def levels_of(name: str, bounds: Range, usual: float) -> list[float]:
-    kind = KINDS[name]
-    if bounds[0] == bounds[1] == kind.nominal:
-        return [kind.limits[1]] * (name == "gone_robot")
+def levels_of(name: str, bounds: Range, usual: float, period: float) -> list[float]:
+    kind, (low, high) = KINDS[name], bounds
+    if low == high == usual:
+        return [1.0] * (name == "gone_robot" and usual < 1)
     # A kind with two sides has twice the levels, and does without the mildest.
-    stretches = STRETCHES[bounds[0] < kind.nominal < bounds[1] :]
-    levels = {kind.stretched(bound, times) for bound in bounds for times in stretches}
-    return sorted((levels | set(bounds)) - {usual})
+    stretches = STRETCHES[low < usual < high :]
+    outer = [low] * (low < usual) + [high] * (high > usual)
+    levels = {kind.stretched(bound, times, usual) for bound in outer for times in stretches}
+    if name in (*commands.DELAYS, *readings.DELAYS):
+        # Two delays share each line.
+        levels = {level for level in levels if level < MAX_STEPS * period / 2}
+    inside = {(low + high) / 2} if not low <= usual <= high else set()
+    return sorted((levels | inside | {low, high}) - {usual})
 
 
 def simulator_cases(
@@ -64,7 +71,8 @@ def sweep_of(
             (x for x in measured if outwards * (x - usual) >= 0), key=lambda x: outwards * x
         )
         if (level := _crossing(levels, lambda x: measured[x].kept, threshold)) is not None:
-            breaks.append((_margin(kind, level, bound), level))
+            is_beyond = outwards * (bound - usual) > 0
+            breaks.append((kind.margin(level, bound, usual) if is_beyond else math.inf, level))
     margin, level = min(breaks, default=(math.inf, None))
     return Sweep(
         name, kind.label, kind.unit, usual, points, level, margin if margin < math.inf else None
@@ -82,23 +90,12 @@ def _crossing(
     return None
 
 
-def _margin(kind: Kind, level: float, bound: float) -> float:
-    """The inverse of `Kind.stretched`."""
-    if bound == kind.nominal:
-        return math.inf
-    if kind.nominal == FAR:
-        return bound / max(level, 1e-9)
-    return (
-        math.log(max(level, 1e-9)) / math.log(max(bound, 1e-9)) if kind.nominal else level / bound
-    )
-
-
 def simulator_sweep(name: str, measured: Mapping[float | str, Measure], threshold: float) -> Sweep:
     """The first level is the nominal one. No robot has the others, so they are out of bounds."""
     usual = next(iter(measured))
     points = [
         Point(**vars(measured[x]), level=x, trained=x == usual, within_bounds=x == usual)
-        for x in sorted(measured)  # type: ignore[type-var]
+        for x in sorted(measured)
     ]
     broken = next((x for x, each in measured.items() if each.kept < threshold and x != usual), None)
     label, unit = {

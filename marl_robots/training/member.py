@@ -7,6 +7,7 @@ import torch
 
 from marl_robots.core.seeds import derive_seed
 from marl_robots.core.step import Policy
+from marl_robots.envs import smoothness
 from marl_robots.envs.batched import BatchedEnv
 from marl_robots.learning.actor import ActorTeam
 from marl_robots.learning.learner import Figures, Learner
@@ -67,10 +68,8 @@ class Member:
             self.roles.append(Role(prefix, env, monitor, learner))
             if isinstance(learner, OffPolicyLearner) and isinstance(opponents, PoolOpponents):
                 opponents.share_noise(learner.noise)
-        self._terms = worlds.term_names
-        self.traits = plain_traits(
-            plan.learner, (t for t in self._terms if t not in game.OUTCOME_TERMS)
-        )
+        self._terms, lasting = worlds.term_names, (*game.OUTCOME_TERMS, *smoothness.TERMS)
+        self.traits = plain_traits(plan.learner, (t for t in self._terms if t not in lasting))
         self.newest = 0
         """Its last snapshot in the pool."""
 

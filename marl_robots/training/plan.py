@@ -45,7 +45,7 @@ class TrainSettings:
     checkpoint_seconds: Positive | None = None
     robust: bool = False
     widening: bool | None = None
-    """By default, as `robust`."""
+    """By default, as `robust`, except in a contest."""
 
     def __post_init__(self) -> None:
         backend_for(self.device, self.backend)
@@ -116,7 +116,9 @@ class Plan:
         conditions, settings = self.task.conditions, self.train
         if settings.robust:
             conditions = conditions.robust(self.task.scenario)
-        widening = settings.robust if settings.widening is None else settings.widening
+        # A contest's rewards cancel out, so they cannot show whether a team copes.
+        usual = settings.robust and self.selfplay is None
+        widening = usual if settings.widening is None else settings.widening
         return replace(self.task, conditions=replace(conditions, widening=widening))
 
     @cached_property

@@ -137,7 +137,7 @@ def test_softer_contacts_sink_by_the_square():
     assert 2.5 < depth(2) / depth(1) <= 4.1
 
 
-def test_the_centre_of_mass_shifts_on_the_level_in_the_heaviest_link():
+def test_the_centre_of_mass_shifts_on_the_level_in_the_base():
     shifts = make(BOX.format(1000), centre_of_mass=0.07).simulation.physics.vary("body_ipos")
     assert shifts[:, 1, :2].norm(dim=1).tolist() == pytest.approx([0.07] * 4)
     assert shifts[:, 2].tolist() == [[0.1, 0, 0]] * 4
@@ -326,7 +326,7 @@ def test_smoothness_terms_by_hand():
         ({"mass": 0}, "from 0.01 to 100"),
         ({"mass": "heavy"}, "perturbations.mass"),
         ({"radio_loss": 0.1}, "needs a reading of a team-mate"),
-        ({"action_delay": 9}, "100 control steps"),
+        ({"action_delay": 9}, "200 control steps"),
         ({"timestep": [0.001, 0.002]}, "perturbations.timestep"),
         ({"timestep": 1e-9}, "substeps"),
         ({"integrator": "RK5"}, "rk4"),

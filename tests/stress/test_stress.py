@@ -72,14 +72,14 @@ def test_breaking_points_and_the_worst_combination_of_a_cart_by_hand():
     assert [point.level for point in strength.points if point.trained] == [0.7, 1, 1.2]
     assert [point.level for point in payload.points if point.trained] == [0]
     assert found.least_kept == pytest.approx(0.7, abs=0.01)
-    assert found.worst.confirmed.kept == pytest.approx(0.7 / 1.2 * 0.975**2, abs=0.01)
+    assert found.at_once.worst.kept == pytest.approx(0.7 / 1.2 * 0.975**2, abs=0.01)
 
 
 def test_what_a_task_pins_is_its_nominal_self():
     found = examined(cart(payload=1.0, mass=[0.5, 2]), {"payload": (0, 2)})
-    assert found.nominal.score == pytest.approx(25.25 / 2)
+    assert found.nominal.score == pytest.approx(24.75 / 2)
     assert found.sweeps[0].breaking_point == pytest.approx(1.6, abs=0.05)
-    assert "--perturbations.mass=1.0" in found.worst.replay
+    assert "--perturbations.mass=1.0" in found.at_once.replay
 
 
 def test_levels_are_paired_in_their_starts_and_their_luck():
@@ -113,7 +113,7 @@ def quick_team():
 
 
 def test_the_command_reports_and_its_replay_is_the_episode_that_it_scored(quick_team, capsys):
-    main(["stress", quick_team, "cheetah-2x3", "--episodes", "2", "--json"])
+    main(["stress", quick_team, "cheetah-2x3", "--episodes", "4", "--json"])
     report = json.loads(capsys.readouterr().out)
     (folder,) = Path("reports").iterdir()
     assert report == json.loads((folder / "report.json").read_text())
@@ -121,13 +121,13 @@ def test_the_command_reports_and_its_replay_is_the_episode_that_it_scored(quick_
     assert len(report["teams"][0]["sweeps"]) == len(report["bounds"]) + 2 > 20
 
     for team in report["teams"]:
-        (_, name, *options), changes = split_overrides(shlex.split(team["worst"]["replay"])[1:])
+        (_, name, *options), changes = split_overrides(shlex.split(team["at_once"]["replay"])[1:])
         options = dict(option.removeprefix("--").split("=") for option in options)
         task = Task.load(options.get("task", f"{name}/task.toml"), changes)
         env = task.batched(1, int(options["seed"]))
         steps = zip(range(30), steps_of(mr.load_team(name).policy, env), strict=False)
         assert sum(float(s.reward.mean()) for _, s in steps) == pytest.approx(
-            team["worst"]["replay_return"]
+            team["at_once"]["replay_return"]
         )
 
     tags, parser = [], HTMLParser()
@@ -140,7 +140,7 @@ def test_the_command_reports_and_its_replay_is_the_episode_that_it_scored(quick_
 
 
 def test_a_threshold_sets_the_exit_status(quick_team):
-    command = ["stress", quick_team, "--episodes", "2", "--only", "strength", "--threshold", "0.5"]
+    command = ["stress", quick_team, "--episodes", "4", "--only", "strength", "--threshold", "0.5"]
     main([*command, "--bounds.strength", "[0.99, 1]"])
     with pytest.raises(SystemExit) as stop:
         main([*command, "--bounds.strength", "[0.05, 1]"])
@@ -179,3 +179,27 @@ def test_cross_play_takes_each_agent_from_its_own_team(quick_team):
     assert result.agents == ["agent_0"]
     assert own == pytest.approx(mr.evaluate(quick_team, 4).return_mean)
     assert own > back_leg_only != front_leg_only < own
+
+
+def test_default_bounds_lie_about_a_pinned_level(quick_team):
+    with Path(quick_team, "task.toml").open("r+") as file:
+        text = file.read().replace("[perturbations]", "")
+        file.seek(0)
+        file.write(text + "\n[perturbations]\nstrength = 0.6\naction_delay = 0.02\n")
+    report = mr.stress_test(quick_team, only=["strength", "action_delay"], episodes=2)
+    assert report.bounds == {"strength": (0.51, 0.69), "action_delay": (0.02, 0.0325)}
+    sweep = next(each for each in report.teams[0].sweeps if each.name == "action_delay")
+    assert [point.level for point in sweep.points][-3:] == [0.045, 0.07, 0.12]
+
+
+def test_the_verdict_claims_nothing_that_was_not_tried(quick_team):
+    report = mr.stress_test(quick_team, only=["gone_robot"], episodes=4, progress=False)
+    verdict = " ".join(report.verdict(report.teams[0]))
+    assert "No level that was tried lies within" in verdict
+    assert "combination" not in verdict
+    assert not report.passed
+
+
+def test_a_long_delay_is_not_stretched_past_its_limit():
+    sweep = examined(cart(), {"action_delay": (0, 0.8)}).sweeps[0]
+    assert [point.level for point in sweep.points] == [0, 0.4, 0.8, 1.6]

@@ -1,0 +1,53 @@
+"""What all commands are, and the options that several share."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from tyro.conf import Positional, arg
+
+Overrides = Mapping[str, Any]
+TaskName = Annotated[Positional[str], arg(metavar="TASK", help="A shipped name, or a TOML file.")]
+TeamName = Annotated[
+    Positional[str],
+    arg(metavar="TEAM", help="A run folder, a bundle, a shipped controller, scripted or random."),
+]
+RunPath = Annotated[Positional[Path], arg(metavar="RUN", help="A folder that `train` made.")]
+Algo = Annotated[
+    str | None,
+    arg(
+        metavar="NAME",
+        help="ippo, mappo, happo, coma, iddpg, maddpg, matd3, m3ddpg, masac, hasac, facmac, comix, "
+        "covdn, or one that you have installed.",
+        help_behavior_hint="(default: the task's)",
+    ),
+]
+WhichCheckpoint = Annotated[
+    Literal["best", "latest"] | None,
+    arg(metavar="best|latest", help="Which of a run's.", help_behavior_hint="(default: best)"),
+]
+OtherTask = Annotated[
+    str | None,
+    arg(metavar="TASK", help="Play on another task with the same agents.", help_behavior_hint=""),
+]
+AsJson = Annotated[bool, arg(help="Print one JSON object.")]
+Trust = Annotated[bool, arg(help="Run the Python files that are stored with the team.")]
+
+
+def optional(metavar: str) -> Any:
+    return arg(metavar=metavar, help_behavior_hint="")
+
+
+@dataclass(frozen=True)
+class Command:
+    SECTIONS: ClassVar[tuple[str, ...]] = ()
+    """The tables that options such as --env.agent_obsk may change."""
+
+    def execute(self, overrides: Overrides, began: float) -> None:
+        raise NotImplementedError
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
