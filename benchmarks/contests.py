@@ -13,7 +13,7 @@ ABLATIONS = {
     "no-annealing": ["--selfplay.final_dense_share", 1],
     "no-pool": ["--selfplay.opponents", "latest"],
 }
-ABLATION_STEPS = 2_000_000
+ABLATION_STEPS = 1_500_000
 MATCHES = 400
 
 

@@ -160,6 +160,7 @@ class Duel(Arena, Contest):
         assert verdict is not None
         shares = sim.ctrl.float().unflatten(1, (2, -1)) / self._control_limits
         terms["standing"] = self.period * ~self.down(now)
+        terms["fall"] = (self.down(now) & ~self.down(mark)).float()
         terms["effort"] = self.period * shares.square().mean(dim=2)
         return Outcome(terms, over | self.time_is_up(now), verdict=verdict.float())
 

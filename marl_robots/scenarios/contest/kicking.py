@@ -32,7 +32,7 @@ class KickAndDefend(Duel):
 
     SIDES = ("kicker", "keeper")
     SYMMETRIC = False
-    WEIGHTS = {"progress": 2.5, "approach": 1.0}
+    WEIGHTS = {"progress": 3.0, "approach": 0.7, "fall": -1.0}
     ARROWS = {"course": "", "goal": "m", "ball": "m", "ball.vel": "m/s"}
     GAUGES = {"ball.z": "m", "touched": ""}
 
@@ -83,9 +83,13 @@ class KickAndDefend(Duel):
         # The kicker makes for the ball, and the keeper for the nearest point to it on the line.
         level = torch.complex(torch.full_like(ball.real, self.distance), ball.imag)
         wanted = torch.stack((ball, level), dim=1)
-        nearer = (self.distance - before["ball"].place).abs() - (
-            self.distance - now["ball"].place
-        ).abs()
+        # Only a ball that is on target makes progress, which pays for good aim at once.
+        velocity = now["ball"].velocity[:, 0]
+        arrival = ball.imag + velocity.imag * (self.distance - ball.real) / velocity.real.clamp(
+            min=0.1
+        )
+        aim = (1 - arrival.abs() / (0.75 * self.goal_width)).clamp(min=0)
+        nearer = (now["ball"].place - before["ball"].place).real * aim.unsqueeze(1)
         terms = {
             "outcome": torch.stack((verdict, extra - verdict), dim=1),
             "progress": nearer * self.ahead,

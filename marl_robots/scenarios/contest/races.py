@@ -65,6 +65,8 @@ class Lane(Duel):
 
 @dataclass(frozen=True, kw_only=True)
 class RunToGoal(Lane):
+    WEIGHTS = {"progress": 1.5, "fall": -3.0}
+
     def score(self, before: World, now: World, touched: Tensor) -> Outcome:
         passed = self.to_line(now) < 0
         verdict = passed.float() @ self.ahead
