@@ -32,7 +32,14 @@ class KickAndDefend(Duel):
 
     SIDES = ("kicker", "keeper")
     SYMMETRIC = False
-    WEIGHTS = {"progress": 3.0, "approach": 0.7, "fall": -1.0}
+    WEIGHTS = {
+        "progress": 2.0,
+        "approach": 0.5,
+        "cover": 1.5,
+        "fall": -1.0,
+        "standing": 0.1,
+        "effort": -0.1,
+    }
     ARROWS = {"course": "", "goal": "m", "ball": "m", "ball.vel": "m/s"}
     GAUGES = {"ball.z": "m", "touched": ""}
 
@@ -80,22 +87,31 @@ class KickAndDefend(Duel):
         saved = ~scored & (crossed | back | down.all(dim=1) | self.time_is_up(now))
         verdict = scored.float() - saved.float()
         extra = EXTRA * saved * (touched.float() + ~down[:, 1])
-        # The kicker makes for the ball, and the keeper for the nearest point to it on the line.
-        level = torch.complex(torch.full_like(ball.real, self.distance), ball.imag)
-        wanted = torch.stack((ball, level), dim=1)
-        # Only a ball that is on target makes progress, which pays for good aim at once.
-        velocity = now["ball"].velocity[:, 0]
-        arrival = ball.imag + velocity.imag * (self.distance - ball.real) / velocity.real.clamp(
-            min=0.1
+        outcome = torch.stack((verdict, extra - verdict), dim=1)
+        return Outcome(
+            {"outcome": outcome, **self._shaping(before, now)}, scored | saved, verdict=verdict
         )
-        aim = (1 - arrival.abs() / (0.75 * self.goal_width)).clamp(min=0)
-        nearer = (now["ball"].place - before["ball"].place).real * aim.unsqueeze(1)
-        terms = {
-            "outcome": torch.stack((verdict, extra - verdict), dim=1),
-            "progress": nearer * self.ahead,
-            "approach": (wanted - before.robots.place).abs() - (wanted - place).abs(),
+
+    def _shaping(self, before: World, now: World) -> dict[str, Tensor]:
+        """Both go by where the ball will cross the line, which pays for good aim at once."""
+        ball, velocity = now["ball"].place, now["ball"].velocity
+        place, reach, half = now.robots.place, self.body.robot.radius, self.goal_width / 2
+        arrival = ball.imag + velocity.imag * (self.distance - ball.real) / velocity.real.clamp(
+            min=1
+        )
+        inside = ((half - arrival.abs()) / reach + 0.5).clamp(0, 1)
+        clear = ((arrival - place[:, 1:].imag).abs() / (1.5 * reach)).clamp(0.3, 1)
+        guard = torch.complex(
+            torch.full_like(arrival, self.distance - reach), arrival.clamp(-half, half)
+        )
+        wanted = torch.cat((ball, guard), dim=1)
+        closer = (wanted - before.robots.place).abs() - (wanted - place).abs()
+        is_kicker = self.ahead > 0
+        return {
+            "progress": (ball - before["ball"].place).real * inside * clear * is_kicker,
+            "approach": closer * is_kicker,
+            "cover": closer * ~is_kicker,
         }
-        return Outcome(terms, scored | saved, verdict=verdict)
 
     def overview(self) -> float:
         return 0.8 * max(self.distance, self.goal_width)
