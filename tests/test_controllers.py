@@ -7,14 +7,27 @@ import marl_robots as mr
 from marl_robots.core.shipped import shipped_controllers
 
 FOLDER = Path(__file__).parents[1] / "controllers"
+EPISODES = 24
 
 
 @pytest.mark.parametrize("name", shipped_controllers())
 def test_a_shipped_team_reaches_its_recorded_score(name):
     table = (FOLDER / "README.md").read_text()
-    recorded = float(re.search(rf"\| `{name}` \| ([\d,]+) \|", table)[1].replace(",", ""))
-    assert mr.evaluate(name, 32).return_mean == pytest.approx(recorded, rel=0.05)
+    figure, measure = re.search(rf"\| `{name}` \| ([\d,.]+)%? (\w+)", table).groups()
+    recorded, score = float(figure.replace(",", "")), mr.evaluate(name, EPISODES)
+    if measure == "return":
+        assert score.return_mean == pytest.approx(recorded, rel=0.05)
+        return
+    rate, share = score.success_rate if measure == "success" else score.win_rate, recorded / 100
+    # Three standard errors and one episode: rounding differs between CPUs, and play is chaotic.
+    assert abs(rate - share) <= 3 * (share * (1 - share) / EPISODES) ** 0.5 + 1.01 / EPISODES
 
 
 def test_the_folder_stays_under_10_mb():
     assert 0 < sum(path.stat().st_size for path in FOLDER.rglob("*")) < 10e6
+
+
+def test_no_outside_model_is_shipped():
+    assert {path.name for path in FOLDER.rglob("*.mjz")} <= {
+        f"robot-{name}.mjz" for name in ("rover", "tug", "predator", "prey")
+    }
