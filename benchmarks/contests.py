@@ -30,7 +30,7 @@ def report(label, team, opponent, *options):
     command = ("eval", team, "--opponent", opponent, "--episodes", MATCHES, "--json", *options)
     score = json.loads(cli(*command))
     won, lost = score["win_rate"], score["loss_rate"]
-    shares = f"won {won:.1%}, drew {1 - won - lost:.1%}, lost {lost:.1%}"
+    shares = f"won {won:.1%}, drew {abs(1 - won - lost):.1%}, lost {lost:.1%}"
     print(f"{label}: {shares}; {score['length_mean']:.0f} steps a match", flush=True)
 
 
