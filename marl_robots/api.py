@@ -31,7 +31,7 @@ from marl_robots.lineup import (
 from marl_robots.scenarios.contest.base import Contest
 from marl_robots.tasks.files import override
 from marl_robots.tasks.task import Task, TaskSource, task_tables
-from marl_robots.teams import TeamSource, locate
+from marl_robots.teams import TeamSource, split_snapshot
 from marl_robots.training.launch import resume_run, start_run
 from marl_robots.training.plan import Plan
 from marl_robots.training.run_folder import OPPONENT, Checkpoint, Run
@@ -284,7 +284,7 @@ def export_team(
     """Write a bundle with one verified ONNX controller per agent, and return those files."""
     from marl_robots.export.bundle import export_run
 
-    folder, checkpoint = locate(run, checkpoint)
+    folder, checkpoint = split_snapshot(Path(run).expanduser(), checkpoint)
     return export_run(Run.open(folder), Path(out).expanduser(), checkpoint)
 
 

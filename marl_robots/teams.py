@@ -155,18 +155,23 @@ def load_actors(run: Run, checkpoint: Checkpoint | None) -> tuple[ActorTeam, dic
     return actors, stored
 
 
+def split_snapshot(path: Path, checkpoint: Checkpoint | None) -> tuple[Path, Checkpoint | None]:
+    """RUN/pool/010.pt is RUN and its snapshot 10. Any other path stays as it is."""
+    if not (path.suffix == ".pt" and path.stem.isdecimal() and path.absolute().parent.name == POOL):
+        return path, checkpoint
+    if checkpoint is not None:
+        raise UserError(f"{path} is one snapshot already. Leave out the checkpoint.")
+    return path.absolute().parents[1], int(path.stem)
+
+
 def locate(team: TeamSource, checkpoint: Checkpoint | None) -> tuple[Path, Checkpoint | None]:
     """The folder of a run or a bundle, and which of a run's checkpoints is meant."""
     path, shipped = Path(team).expanduser(), shipped_controllers()
-    if path.suffix == ".pt" and path.stem.isdecimal() and path.absolute().parent.name == POOL:
-        if checkpoint is not None:
-            raise UserError(f"{team} is one snapshot already. Leave out the checkpoint.")
-        return path.absolute().parents[1], int(path.stem)
     if not (path / MANIFEST).exists() and not (path / "checkpoints").exists():
         if team not in shipped and not path.exists() and len(path.parts) == 1:
             raise unknown_name("folder or shipped controller", os.fspath(team), shipped)
         path = shipped.get(os.fspath(team), path)
-    return path, checkpoint
+    return split_snapshot(path, checkpoint)
 
 
 def settings_file(team: TeamSource) -> Path:

@@ -80,9 +80,9 @@ def test_only_the_central_critic_reads_the_state():
     for algo, reads_state in (("ippo", False), ("mappo", True)):
         learner = make_learner(algo, CueGame(4))
         critic, seen, memory = learner.critic, learner.env.reset(), learner.team.initial_memory(4)
-        before = critic.values(critic.features(critic.inputs(seen, memory), torch.float32))
+        before = critic(critic.features(critic.inputs(seen, memory), torch.float32))
         seen.state.add_(1.0)
-        after = critic.values(critic.features(critic.inputs(seen, memory), torch.float32))
+        after = critic(critic.features(critic.inputs(seen, memory), torch.float32))
         assert torch.equal(before, after) != reads_state
 
 

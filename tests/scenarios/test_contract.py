@@ -25,6 +25,8 @@ CASES |= {"mjcf": ("mjcf", None), "team": (TUTORIAL / "task.toml", EVERY_SENSOR)
     for name in shipped_tasks()
     if task_tables(name, {})["env"]["kind"] != "mamujoco"
 }
+# Warp's no-slip pass is another method than the one that dm_control asks for.
+CASES |= {name: (name, {"noslip_iterations": 0}) for name in CASES if name.startswith("soccer")}
 CASES["chase"] = ("predator-prey", {"learning_prey": True})
 # Noise is drawn alike on both, as both have a generator on the CPU.
 PERTURBED = {"mass": [0.8, 1.2], "centre_of_mass": 0.01, "slope": [0, 3], "friction": [0.5, 1.5]}
