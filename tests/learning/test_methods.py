@@ -349,7 +349,7 @@ def advantages_in(game, iterations, **settings):
 
 
 def test_the_counterfactual_advantage_averages_to_zero_under_any_critic():
-    advantages, _ = advantages_in(CueGame(512), 0, return_share=0.0)
+    advantages, _ = advantages_in(CueGame(512), 1, return_share=0.0)
     assert advantages.shape == (3, 512 * 16)
     assert (advantages.mean(dim=1).abs() < 0.04 * advantages.std(dim=1)).all()
 
