@@ -80,7 +80,7 @@ class Duel(Arena, Contest):
 
     def equip(self, scene: mujoco.MjSpec) -> None:
         if scene.option.integrator == mujoco.mjtIntegrator.mjINT_RK4:
-            # At a quarter of the cost, and as stable.
+            # It evaluates the forces once in a substep, not four times.
             scene.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         if scene.option.solver == mujoco.mjtSolver.mjSOL_PGS:
             scene.option.solver = mujoco.mjtSolver.mjSOL_NEWTON
