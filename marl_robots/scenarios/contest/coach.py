@@ -1,13 +1,10 @@
 """A hand-written soccer team. It sees only what a trained one would."""
 
-from collections.abc import Mapping
-
 import torch
 from torch import Tensor
 
 from marl_robots.core.specs import TeamSpec
-from marl_robots.core.step import no_memory
-from marl_robots.scenarios.team.steering import Readings
+from marl_robots.scenarios.team.steering import Readings, Script
 from marl_robots.scenarios.team.world import seen_from, unit
 
 TOP_SPEED, STRIKE_SPEED, BRAKING = 10.0, 6.0, 2.5
@@ -20,30 +17,29 @@ KEEPER_SHARE, CLEARING_RANGE = 0.25, 6.0
 STEER_GAIN, STEER_DAMPING, ROLL_GAIN = 3.0, 0.45, 1.0
 
 
-class SoccerScript:
-    """Implements `Policy`. Whoever is furthest from the ball stays back, and the others attack."""
-
+class SoccerScript(Script):
     def __init__(self, spec: TeamSpec) -> None:
-        self.spec = spec
+        super().__init__(spec, _wish)
 
-    def initial_memory(self, worlds: int) -> dict[str, Tensor]:
-        return no_memory(self.spec, worlds)
+    def drive(self, seen: Readings, wish: Tensor) -> Tensor:
+        error = wish.angle()
+        speed = wish.abs().clamp(max=TOP_SPEED) * error.cos().clamp(min=0)
+        roll = ROLL_GAIN * (speed - seen["self.vel.x"])
+        # A positive command steers to the right.
+        steer = STEER_DAMPING * seen["self.turn_rate"] - STEER_GAIN * error
+        return torch.stack((roll, steer, torch.zeros_like(roll)), dim=2).clamp(-1, 1)
 
-    def act(
-        self, observation: Mapping[str, Tensor], memory: Mapping[str, Tensor]
-    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        commands = {}
-        for group in self.spec.groups:
-            seen = Readings(group.agents[0], observation[group.name])
-            wish = _attack(seen)
-            mates = [c.name for c in group.agents[0].inputs if c.name.startswith("mates[")]
-            if gaps := [seen[name] for name in mates if name.endswith(".to_ball")]:
-                own, theirs = seen.vector("ball").abs(), torch.stack(gaps).amax(dim=0)
-                stays_back = (own > theirs) & (theirs > 0) & (own > CLEARING_RANGE)
-                wish = _defend(seen).where(stays_back, wish)
-            # With no ball in sight, it circles.
-            commands[group.name] = _drive(seen, wish.where(seen["ball.valid"] > 0, 3 + 3j))
-        return commands, dict(memory)
+
+def _wish(seen: Readings) -> Tensor:
+    """Whoever is furthest from the ball stays back, and the others attack."""
+    wish = _attack(seen)
+    mates = [c.name for c in seen.agent.inputs if c.name.startswith("mates[")]
+    if gaps := [seen[name] for name in mates if name.endswith(".to_ball")]:
+        own, theirs = seen.vector("ball").abs(), torch.stack(gaps).amax(dim=0)
+        stays_back = (own > theirs) & (theirs > 0) & (own > CLEARING_RANGE)
+        wish = _defend(seen).where(stays_back, wish)
+    # With no ball in sight, it circles.
+    return wish.where(seen["ball.valid"] > 0, 3 + 3j)
 
 
 def _attack(seen: Readings) -> Tensor:
@@ -64,12 +60,3 @@ def _defend(seen: Readings) -> Tensor:
     goal = seen.vector("own_goal")
     spot = goal + KEEPER_SHARE * (seen.vector("ball") - goal)
     return unit(spot) * (2 * BRAKING * (spot.abs() - 1).clamp(min=0.01)).sqrt()
-
-
-def _drive(seen: Readings, wish: Tensor) -> Tensor:
-    error = wish.angle()
-    speed = wish.abs().clamp(max=TOP_SPEED) * error.cos().clamp(min=0)
-    roll = ROLL_GAIN * (speed - seen["self.vel.x"])
-    # A positive command steers to the right.
-    steer = STEER_DAMPING * seen["self.turn_rate"] - STEER_GAIN * error
-    return torch.stack((roll, steer, torch.zeros_like(roll)), dim=2).clamp(-1, 1)

@@ -27,7 +27,7 @@ class Readings:
     """One kind's readings by name, each of shape (world, robot)."""
 
     def __init__(self, agent: AgentSpec, values: Tensor) -> None:
-        self.kind = agent.kind
+        self.agent, self.kind = agent, agent.kind
         self._columns = dict(zip((c.name for c in agent.inputs), values.unbind(2), strict=True))
 
     def __getitem__(self, name: str) -> Tensor:
@@ -61,6 +61,10 @@ class Script:
     def __init__(self, spec: TeamSpec, wish: Callable[[Readings], Tensor]) -> None:
         self.spec, self._wish = spec, wish
 
+    def drive(self, seen: Readings, wish: Tensor) -> Tensor:
+        """The commands for the velocity that it wishes for."""
+        return twist_towards(wish, seen.agent.outputs)
+
     def initial_memory(self, worlds: int) -> dict[str, Tensor]:
         return no_memory(self.spec, worlds)
 
@@ -69,6 +73,6 @@ class Script:
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         commands = {}
         for group in self.spec.groups:
-            wish = self._wish(Readings(group.agents[0], observation[group.name]))
-            commands[group.name] = twist_towards(wish, group.agents[0].outputs)
+            seen = Readings(group.agents[0], observation[group.name])
+            commands[group.name] = self.drive(seen, self._wish(seen))
         return commands, dict(memory)
