@@ -111,8 +111,8 @@ def train(
     """
     began = time.monotonic() if began is None else began
     train = {**(train or {}), **_given(steps=steps, minutes=minutes, seed=seed, device=device)}
-    changes = _given(algo=algo, env=env, rewards=rewards, learner=learner, train=train)
     train |= {"robust": True} if robust else {}
+    changes = _given(algo=algo, env=env, rewards=rewards, learner=learner, train=train)
     tables = task_tables(task, changes | _given(selfplay=selfplay, perturbations=perturbations))
     plan = Plan.from_tables(tables, task, fine_tuning=start_from is not None)
     teacher = None if start_from is None else policy_of(start_from, plan.task)
