@@ -14,6 +14,8 @@ from marl_robots.scenarios.base import MAX_FRAME_SKIP, Scenario
 
 INTEGRATORS = ("euler", "rk4", "implicit", "implicitfast")
 WHOLE_BATCH = ("timestep", "integrator")
+ROBUST_REACH = 1.5
+"""Times the plausible bounds: a team does worst at the edge of what it has seen."""
 
 
 def parse_ranges(table: Mapping[str, Any], section: str) -> dict[str, Range]:
@@ -72,8 +74,12 @@ class Conditions:
             )
 
     def robust(self, scenario: Scenario) -> "Conditions":
-        """With the plausible bounds of all that is trained on by default and not stated."""
-        usual = {n: each for n, each in plausible_bounds(Rig(scenario)).items() if KINDS[n].trained}
+        """With a range for all that is trained on by default and not stated."""
+        usual = {
+            name: (kind.stretched(low, ROBUST_REACH), kind.stretched(high, ROBUST_REACH))
+            for name, (low, high) in plausible_bounds(Rig(scenario)).items()
+            if (kind := KINDS[name]).trained
+        }
         return replace(self, ranges={**usual, **self.ranges})
 
     def substeps(self, scenario: Scenario) -> int:
