@@ -7,7 +7,6 @@ if TYPE_CHECKING:
     from marl_robots.api import (
         evaluate,
         exploit,
-        export_team,
         make,
         parallel_env,
         play,
@@ -16,7 +15,10 @@ if TYPE_CHECKING:
         train,
     )
     from marl_robots.core.errors import UserError
+    from marl_robots.export.exporting import export_team
     from marl_robots.learning.algorithms import register_algorithm
+    from marl_robots.rehearsal.diagnosis import diagnose
+    from marl_robots.rehearsal.rehearsing import rehearse, simulate
     from marl_robots.robots.report import check_robot
     from marl_robots.robustness import cross_play, stress_test
     from marl_robots.teams import load_team
@@ -26,6 +28,7 @@ __all__ = [
     "UserError",
     "check_robot",
     "cross_play",
+    "diagnose",
     "evaluate",
     "exploit",
     "export_team",
@@ -34,7 +37,9 @@ __all__ = [
     "parallel_env",
     "play",
     "register_algorithm",
+    "rehearse",
     "resume",
+    "simulate",
     "stress_test",
     "tournament",
     "train",
@@ -43,7 +48,11 @@ _HOMES = {
     "UserError": "core.errors",
     "check_robot": "robots.report",
     "cross_play": "robustness",
+    "diagnose": "rehearsal.diagnosis",
+    "export_team": "export.exporting",
     "load_team": "teams",
+    "rehearse": "rehearsal.rehearsing",
+    "simulate": "rehearsal.rehearsing",
     "stress_test": "robustness",
     "register_algorithm": "learning.algorithms",
 }

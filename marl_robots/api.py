@@ -15,23 +15,22 @@ from marl_robots.core.shipped import BASELINES
 from marl_robots.envs.batched import BatchedEnv
 from marl_robots.envs.simulation import Engine
 from marl_robots.envs.to_pettingzoo import ScenarioParallelEnv
-from marl_robots.evaluation.episodes import Score, score
+from marl_robots.evaluation.episodes import Score
 from marl_robots.evaluation.matches import check_matches, play_matches, versus
-from marl_robots.evaluation.policies import RandomPolicy
-from marl_robots.evaluation.reference import reference_worlds
 from marl_robots.evaluation.tournament import Tournament
 from marl_robots.lineup import (
     Entrant,
+    Judge,
     exploiter_tables,
+    given,
     line_up,
     policy_of,
     require_contest,
     rival_of,
 )
-from marl_robots.scenarios.contest.base import Contest
 from marl_robots.tasks.files import override
 from marl_robots.tasks.task import Task, TaskSource, task_tables
-from marl_robots.teams import TeamSource, split_snapshot
+from marl_robots.teams import TeamSource
 from marl_robots.training.launch import resume_run, start_run
 from marl_robots.training.plan import Plan
 from marl_robots.training.run_folder import OPPONENT, Checkpoint, Run
@@ -55,7 +54,7 @@ def make(
     **env: Any,
 ) -> BatchedEnv:
     """Many worlds of a task, as torch tensors. Other keywords change its `[env]` table."""
-    loaded = Task.load(task, _given(env=env, rewards=rewards, perturbations=perturbations))
+    loaded = Task.load(task, given(env=env, rewards=rewards, perturbations=perturbations))
     return BatchedEnv(
         loaded.scenario,
         loaded.rewards,
@@ -76,7 +75,7 @@ def parallel_env(
     **env: Any,
 ) -> ScenarioParallelEnv:
     """One world of a task, as a PettingZoo ParallelEnv. Other keywords change its `[env]` table."""
-    loaded = Task.load(task, _given(env=env, rewards=rewards, perturbations=perturbations))
+    loaded = Task.load(task, given(env=env, rewards=rewards, perturbations=perturbations))
     return ScenarioParallelEnv(
         loaded.scenario, loaded.rewards, loaded.conditions, render_mode, backend
     )
@@ -110,10 +109,10 @@ def train(
     Ctrl-C saves the run, and then raises `KeyboardInterrupt`.
     """
     began = time.monotonic() if began is None else began
-    train = {**(train or {}), **_given(steps=steps, minutes=minutes, seed=seed, device=device)}
+    train = {**(train or {}), **given(steps=steps, minutes=minutes, seed=seed, device=device)}
     train |= {"robust": True} if robust else {}
-    changes = _given(algo=algo, env=env, rewards=rewards, learner=learner, train=train)
-    tables = task_tables(task, changes | _given(selfplay=selfplay, perturbations=perturbations))
+    changes = given(algo=algo, env=env, rewards=rewards, learner=learner, train=train)
+    tables = task_tables(task, changes | given(selfplay=selfplay, perturbations=perturbations))
     plan = Plan.from_tables(tables, task, fine_tuning=start_from is not None)
     teacher = None if start_from is None else policy_of(start_from, plan.task)
     return start_run(plan, _path(out), began, progress, rival_of(plan), teacher)
@@ -143,8 +142,8 @@ def exploit(
     began = time.monotonic() if began is None else began
     check_matches(check(Count, matches, "matches"))
     budget = {"minutes": EXPLOIT_MINUTES} if steps is None else {}
-    budget |= _given(steps=steps, minutes=minutes, seed=seed, device=device)
-    changes = _given(algo=algo, learner=learner, train={**(train or {}), **budget})
+    budget |= given(steps=steps, minutes=minutes, seed=seed, device=device)
+    changes = given(algo=algo, learner=learner, train={**(train or {}), **budget})
     tables = override(exploiter_tables(team, task, algo), changes)
     require_contest(Task.from_tables(tables, task, trust), "exploit")
     plan = Plan.from_tables(tables, task, trust)
@@ -174,7 +173,7 @@ def resume(
         raise UserError(
             "A run goes on with its own task. Pass task= only for a ParallelEnv factory."
         )
-    changes = _given(steps=steps, minutes=minutes, device=device)
+    changes = given(steps=steps, minutes=minutes, device=device)
     opened = Run.open(Path(run).expanduser())
     find_rival = functools.partial(rival_of, kept=opened.path / OPPONENT)
     return resume_run(opened, changes, task, trust, began, progress, find_rival)
@@ -200,19 +199,9 @@ def evaluate(
     Python files. With `reference`, the episodes are played in the upstream environment.
     In a contest, it plays each side in half of them, against `opponent`: by default, `random`.
     """
-    if reference and rewards:
-        raise UserError("The reference has upstream's rewards. Leave out one of the two options.")
     episodes, seed = check(Count, episodes, "episodes"), check(Seed, seed, "seed")
-    teams = [team] if opponent is None else [team, opponent]
-    changes = _given(env=env, rewards=rewards, perturbations=perturbations)
-    played, policies = line_up(teams, checkpoint, task, changes, trust)
-    if reference and played.conditions.to_table():
-        raise UserError("The reference cannot be perturbed. Give the plain task, with --task.")
-    make_env = functools.partial(reference_worlds, played.scenario) if reference else played.batched
-    if opponent is None and not isinstance(played.source, Contest):
-        return score(policies[0], make_env, episodes, seed)
-    other = RandomPolicy(played.scenario.spec) if opponent is None else policies[1]
-    return play_matches(policies[0], other, make_env, episodes, seed)
+    changes = given(env=env, rewards=rewards, perturbations=perturbations)
+    return Judge(team, opponent, reference, checkpoint, task, changes, trust).score(episodes, seed)
 
 
 def tournament(
@@ -231,7 +220,7 @@ def tournament(
     if (drawn := _path(picture)) is not None and drawn.suffix.lower() != ".png":
         raise UserError(f"Cannot write {picture}. End the name with .png.")
     matches, seed = check(Count, matches, "matches"), check(Seed, seed, "seed")
-    played, policies = line_up(teams, None, task, _given(env=env), trust)
+    played, policies = line_up(teams, None, task, given(env=env), trust)
     require_contest(played, "a tournament")
     result = Tournament.hold(
         [os.fspath(team) for team in teams],
@@ -264,7 +253,7 @@ def play(
     from marl_robots.evaluation.playback import record, show
 
     teams = [team] if opponent is None else [team, opponent]
-    changes = _given(env=env, rewards=rewards, perturbations=perturbations)
+    changes = given(env=env, rewards=rewards, perturbations=perturbations)
     played, policies = line_up(teams, checkpoint, task, changes, trust)
     policy = policies[0] if opponent is None else versus(*policies)
     seconds = check(Positive | None, seconds, "seconds")
@@ -278,19 +267,5 @@ def play(
         record(policy, world, Path(video).expanduser(), seconds or VIDEO_SECONDS, width)
 
 
-def export_team(
-    run: TeamSource, out: str | Path, *, checkpoint: Checkpoint | None = None
-) -> list[Path]:
-    """Write a bundle with one verified ONNX controller per agent, and return those files."""
-    from marl_robots.export.bundle import export_run
-
-    folder, checkpoint = split_snapshot(Path(run).expanduser(), checkpoint)
-    return export_run(Run.open(folder), Path(out).expanduser(), checkpoint)
-
-
 def _path(given: str | Path | None) -> Path | None:
     return None if given is None else Path(given).expanduser()
-
-
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}

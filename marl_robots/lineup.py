@@ -3,17 +3,21 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from marl_robots.core.errors import UserError
 from marl_robots.core.shipped import BASELINES
-from marl_robots.core.step import Policy
+from marl_robots.core.step import Policy, VecEnv
+from marl_robots.evaluation.episodes import Score, score
+from marl_robots.evaluation.matches import play_matches
 from marl_robots.evaluation.policies import RandomPolicy
+from marl_robots.evaluation.reference import reference_worlds
 from marl_robots.learning.actor import ActorSettings
 from marl_robots.learning.algorithms import find_algorithm
 from marl_robots.scenarios.base import Scenario
+from marl_robots.scenarios.contest.base import Contest
 from marl_robots.tasks.files import Tables, override
 from marl_robots.tasks.task import Task, TaskSource, task_tables
 from marl_robots.teams import Team, TeamSource, copy_team, load_team
@@ -58,6 +62,56 @@ def line_up(
     loaded = [_loaded(teams[0], checkpoint), *map(_loaded, teams[1:])]
     played = Task.from_tables(override(tables_of(loaded, task), changes), task, trust)
     return played, [policy_of(team, played) for team in loaded]
+
+
+class Judge:
+    """Scores one team: alone, or in a contest against `opponent`, which by default is random."""
+
+    def __init__(
+        self,
+        team: Entrant,
+        opponent: Entrant | None,
+        reference: bool,
+        checkpoint: Checkpoint | None,
+        task: TaskSource | None,
+        changes: Mapping[str, Any],
+        trust: bool,
+    ) -> None:
+        if reference and changes.get("rewards"):
+            raise UserError(
+                "The reference has upstream's rewards. Leave out one of the two options."
+            )
+        teams = [team] if opponent is None else [team, opponent]
+        self.task, (self.policy, *self._others) = line_up(teams, checkpoint, task, changes, trust)
+        self._make_env: Callable[[int, int], VecEnv] = self.task.batched
+        if reference:
+            if self.task.conditions.to_table():
+                raise UserError(
+                    "The reference cannot be perturbed. Give the plain task, with --task."
+                )
+            self._make_env = functools.partial(reference_worlds, self.task.scenario)
+        if opponent is None and isinstance(self.task.source, Contest):
+            self._others = [RandomPolicy(self.task.scenario.spec)]
+
+    def score(
+        self,
+        episodes: int,
+        seed: int,
+        stand_in: Policy | None = None,
+        prepare: Callable[[VecEnv], VecEnv] = lambda env: env,
+    ) -> Score:
+        """`stand_in` plays in the team's place, and `prepare` is given each env first."""
+
+        def make_env(worlds: int, seed: int) -> VecEnv:
+            return prepare(self._make_env(worlds, seed))
+
+        if not self._others:
+            return score(stand_in or self.policy, make_env, episodes, seed)
+        return play_matches(stand_in or self.policy, self._others[0], make_env, episodes, seed)
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def require_contest(task: Task, command: str) -> None:

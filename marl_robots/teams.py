@@ -115,6 +115,11 @@ class BundlePolicy:
     def __init__(self, bundle: Bundle) -> None:
         self.spec = bundle.spec
         self._graphs = {g.name: [bundle.graphs[a.name] for a in g.agents] for g in self.spec.groups}
+        scales = {name: [a.scale for a in each.actuators] for name, each in bundle.robots.items()}
+        self._scales = {
+            group.name: torch.tensor([scales.get(agent.name, [1.0]) for agent in group.agents])
+            for group in self.spec.groups
+        }
 
     def initial_memory(self, worlds: int) -> dict[str, Tensor]:
         return {
@@ -129,7 +134,8 @@ class BundlePolicy:
         for group, graphs in self._graphs.items():
             readings, before = observation[group].numpy(), memory[group].numpy()
             outputs = [graph(readings[:, i], before[i]) for i, graph in enumerate(graphs)]
-            commands[group] = torch.from_numpy(np.stack([own for own, _ in outputs], axis=1))
+            physical = torch.from_numpy(np.stack([own for own, _ in outputs], axis=1))
+            commands[group] = physical / self._scales[group]
             following[group] = torch.from_numpy(np.stack([kept for _, kept in outputs]))
         return commands, following
 
@@ -205,7 +211,7 @@ def load_team(team: TeamSource, checkpoint: Checkpoint | None = None) -> Team:
         return Team(
             BundlePolicy(bundle),
             read_stored_task(path / TASK),
-            bundle.interchangeable,
+            bundle.manifest.get("interchangeable") is True,
             bundle.perturbations,
         )
     run = Run.open(path)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from tyro.conf import Positional, UseAppendAction, arg
 
 import marl_robots as mr
+from marl_robots.cli.deploying import Deploy, Diagnose, Export, Rehearse, Simulate
 from marl_robots.cli.describe import info_lines, list_lines
 from marl_robots.cli.judging import CrossPlay, Eval, Exploit, Stress, Tournament
 from marl_robots.cli.options import (
@@ -146,19 +147,6 @@ class Play(Command):
 
 
 @dataclass(frozen=True)
-class Export(Command):
-    """Write one ONNX controller for each agent, checked against the trained team."""
-
-    run: RunPath
-    out: Annotated[Path, arg(metavar="DIR")]
-    """The bundle's folder."""
-    checkpoint: WhichCheckpoint = None
-
-    def execute(self, overrides: Overrides, began: float) -> None:
-        print("Exported and verified:", *mr.export_team(**self.options), sep="\n  ")
-
-
-@dataclass(frozen=True)
 class CheckRobot(Command):
     """Report on a robot's model. Options like --robot.keyframe stand change its other settings."""
 
@@ -188,7 +176,8 @@ class CheckRobot(Command):
 
 COMMANDS: dict[str, type[Command]] = {
     **{kind.__name__.lower(): kind for kind in (List, Info, Train, Resume, Eval, Play)},
-    **{kind.__name__.lower(): kind for kind in (Tournament, Exploit, Stress, Export)},
+    **{kind.__name__.lower(): kind for kind in (Tournament, Exploit, Stress)},
+    **{kind.__name__.lower(): kind for kind in (Export, Rehearse, Deploy, Simulate, Diagnose)},
     "cross-play": CrossPlay,
     "check-robot": CheckRobot,
 }

@@ -21,7 +21,13 @@ from marl_robots.cli.options import (
     WhichCheckpoint,
     optional,
 )
-from marl_robots.cli.results import cross_play_lines, match_line, stress_lines, tournament_lines
+from marl_robots.cli.results import (
+    cross_play_lines,
+    match_line,
+    score_lines,
+    stress_lines,
+    tournament_lines,
+)
 from marl_robots.core.files import numbered
 
 
@@ -54,18 +60,7 @@ class Eval(Command):
         if as_json:
             print(json.dumps(to_table(score)))
             return
-        where = " in the upstream environment" if self.reference else ""
-        if score.win_rate is not None:
-            print(match_line(score, self.opponent or "random"))
-        print(
-            f"Return {score.return_mean:,.1f} +/- {score.return_stderr:,.1f} (standard error) over "
-            f"{score.episodes} episodes{where}.\nFrom {min(score.returns):,.1f} to "
-            f"{max(score.returns):,.1f}; the mean length is {score.length_mean:,.0f} steps."
-        )
-        if score.success_rate is not None:
-            print(f"It succeeded in {score.success_rate:.1%} of them.")
-        if score.diverged:
-            print(f"The simulation blew up in {score.diverged} of them, which cut them short.")
+        print(*score_lines(score, self.opponent, self.reference), sep="\n")
 
 
 @dataclass(frozen=True)

@@ -1,52 +1,53 @@
-"""Parses the command line, and turns a user's mistake into one message and exit status 2."""
+"""Parses the command line, and runs the command."""
 
 import io
 import sys
 import time
 from collections.abc import Sequence
 
-import tyro
-
 from marl_robots import __version__
-from marl_robots.cli.commands import COMMANDS
-from marl_robots.cli.options import Command
 from marl_robots.cli.overrides import split_overrides
-from marl_robots.core.errors import UserError, unknown_name
+from marl_robots.core.errors import UserError, mistakes_reported, unknown_name
 
-DESCRIPTION = "Train teams of robots in MuJoCo, and export one controller for each."
-INTERRUPTED = 130
+DESCRIPTION = "Train teams of robots in MuJoCo, and put one controller on each robot."
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     began = time.monotonic()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        others, overrides = split_overrides(sys.argv[1:] if arguments is None else arguments)
-        if others == ["--version"]:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    with mistakes_reported():
+        if arguments == ["--version"]:
             print(__version__)
-            return
-        command: Command = tyro.extras.subcommand_cli_from_dict(
-            dict(COMMANDS),
-            prog="marl-robots",
-            description=DESCRIPTION,
-            args=others or ["--help"],
-            config=(tyro.conf.FlagCreatePairsOff,),
-        )
-        for section in overrides:
-            if section not in command.SECTIONS:
-                raise unknown_name(f"section for `{others[0]}`", section, command.SECTIONS)
-        command.execute(overrides, began)
-    except UserError as error:
-        _stop(f"Error: {error}", 2)
-    except OSError as error:
-        if error.filename is None:
-            raise
-        _stop(f"Error: cannot use {error.filename}: {error.strerror}. Check the path.", 2)
-    except KeyboardInterrupt as interrupt:
-        _stop(str(interrupt) or "Stopped.", INTERRUPTED)
+        elif arguments[:1] == ["deploy"]:
+            from marl_robots.runtime.ros.deploy import deploy
+
+            deploy(arguments[1:])
+        else:
+            _execute(arguments, began)
 
 
-def _stop(message: str, status: int) -> None:
-    print(message, file=sys.stderr)
-    sys.exit(status)
+def _execute(arguments: Sequence[str], began: float) -> None:
+    try:
+        import tyro
+    except ImportError:
+        raise UserError(
+            "Only the runtime is installed here, and its one command is `marl-robots deploy`. For "
+            "the others, install marl-robots with its dependencies."
+        ) from None
+    from marl_robots.cli.commands import COMMANDS
+    from marl_robots.cli.options import Command
+
+    others, overrides = split_overrides(arguments)
+    command: Command = tyro.extras.subcommand_cli_from_dict(
+        dict(COMMANDS),
+        prog="marl-robots",
+        description=DESCRIPTION,
+        args=others or ["--help"],
+        config=(tyro.conf.FlagCreatePairsOff,),
+    )
+    for section in overrides:
+        if section not in command.SECTIONS:
+            raise unknown_name(f"section for `{others[0]}`", section, command.SECTIONS)
+    command.execute(overrides, began)

@@ -22,6 +22,23 @@ def match_line(score: "Score", opponent: str) -> str:
     )
 
 
+def score_lines(score: "Score", opponent: str | None, is_reference: bool) -> Iterator[str]:
+    if score.win_rate is not None:
+        yield match_line(score, opponent or "random")
+    yield (
+        f"Return {score.return_mean:,.1f} +/- {score.return_stderr:,.1f} (standard error) over "
+        f"{score.episodes} episodes{' in the upstream environment' * is_reference}."
+    )
+    yield (
+        f"From {min(score.returns):,.1f} to {max(score.returns):,.1f}; the mean length is "
+        f"{score.length_mean:,.0f} steps."
+    )
+    if score.success_rate is not None:
+        yield f"It succeeded in {score.success_rate:.1%} of them."
+    if score.diverged:
+        yield f"The simulation blew up in {score.diverged} of them, which cut them short."
+
+
 def tournament_lines(result: "Tournament") -> Iterator[str]:
     width = max(len(name) for name in ("Opponent", *(each.team for each in result.standings))) + 2
     yield f"{'Team':<{width}}{'Opponent':<{width}}  Won Drawn  Lost  Points (95% interval)"

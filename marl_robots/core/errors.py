@@ -1,13 +1,35 @@
 """The one error type for mistakes that a user can put right."""
 
 import difflib
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 MAX_LISTED_NAMES = 30
+INTERRUPTED = 130
 
 
 class UserError(ValueError):
     """Bad input. The message names the cause and the remedy."""
+
+
+@contextmanager
+def mistakes_reported() -> Iterator[None]:
+    """For a command: a user's mistake ends it with one message and the exit status 2."""
+    try:
+        yield
+        return
+    except UserError as error:
+        message, status = f"Error: {error}", 2
+    except OSError as error:
+        if error.filename is None:
+            raise
+        message = f"Error: cannot use {error.filename}: {error.strerror}. Check the path."
+        status = 2
+    except KeyboardInterrupt as interrupt:
+        message, status = str(interrupt) or "Stopped.", INTERRUPTED
+    print(message, file=sys.stderr)
+    sys.exit(status)
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[str]) -> UserError:

@@ -2,13 +2,17 @@
 
 import logging
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
+from marl_robots.core.specs import AgentSpec
 from marl_robots.learning.actor import Actor
 from marl_robots.runtime.bundle import INPUTS, OUTPUTS, Graph
+from marl_robots.runtime.hardware import Actuator
 
 OPSET = 18
 CHECKED_STEPS = 20
@@ -57,6 +61,30 @@ def to_onnx(actor: Actor) -> bytes:
         part.ClearField("doc_string")
     serialised: bytes = model.SerializeToString()
     return serialised
+
+
+def finish(
+    serialised: bytes,
+    agent: AgentSpec,
+    actuators: Sequence[Actuator],
+    gains: Sequence[tuple[float, float]],
+) -> bytes:
+    """Turn its commands into physical units, and add those of mjlab's metadata that apply."""
+    model = onnx.load_from_string(serialised)
+    scales = np.array([each.scale for each in actuators], np.float32)
+    if (scales != 1).any():
+        for names in (each for node in model.graph.node for each in (node.input, node.output)):
+            names[:] = ["controls" if name == OUTPUTS[0] else name for name in names]
+        model.graph.initializer.append(onnx.numpy_helper.from_array(scales, "scales"))
+        model.graph.node.append(onnx.helper.make_node("Mul", ["controls", "scales"], OUTPUTS[:1]))
+    columns = {"observation_names": [channel.name for channel in agent.inputs]}
+    if all(each.joint for each in actuators):
+        columns["joint_names"] = [each.joint for each in actuators]
+        columns["joint_stiffness"] = [f"{stiffness:.6g}" for stiffness, _ in gains]
+        columns["joint_damping"] = [f"{damping:.6g}" for _, damping in gains]
+    onnx.helper.set_model_props(model, {key: ",".join(each) for key, each in columns.items()})
+    finished: bytes = model.SerializeToString()
+    return finished
 
 
 @torch.no_grad()

@@ -38,7 +38,6 @@ class InvertedDoublePendulum(SplitBody):
 
     FILE = "inverted_double_pendulum.xml"
     NORMAL_VELOCITY_NOISE = True
-    CLIP = 10.0
 
     @cached_property
     def clipped_sensors(self) -> list[Sensor]:
@@ -48,7 +47,10 @@ class InvertedDoublePendulum(SplitBody):
             ("qfrc_constraint",),
         )
         raw = (self.field_sensors["qvel"], end_stop)
-        return [readings.clipping(sensor, -self.CLIP, self.CLIP) for sensor in raw]
+        return [
+            readings.clipping(sensor, -readings.VELOCITY_CLIP, readings.VELOCITY_CLIP)
+            for sensor in raw
+        ]
 
     def sensors(self) -> list[Sensor]:
         angles = readings.sines_and_cosines(self.anatomy)

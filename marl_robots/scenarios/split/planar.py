@@ -20,7 +20,6 @@ from marl_robots.scenarios.split.upstream import packaged_scene
 
 BACK_LEG = ("bthigh", "bshin", "bfoot")
 FRONT_LEG = ("fthigh", "fshin", "ffoot")
-VELOCITY_CLIP = 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +101,9 @@ class PlanarBiped(UprightRunner):
 
     @cached_property
     def clipped_velocities(self) -> Sensor:
-        return readings.clipping(self.field_sensors["qvel"], -VELOCITY_CLIP, VELOCITY_CLIP)
+        return readings.clipping(
+            self.field_sensors["qvel"], -readings.VELOCITY_CLIP, readings.VELOCITY_CLIP
+        )
 
     def sensors(self) -> list[Sensor]:
         return [*super().sensors(), self.clipped_velocities]

@@ -11,6 +11,7 @@ from marl_robots.core.physics import Physics
 from marl_robots.core.specs import Channel, axes
 from marl_robots.scenarios.split.anatomy import Anatomy
 
+VELOCITY_CLIP = 10.0
 SPATIAL_INERTIA = ("xx", "yy", "zz", "xy", "xz", "yz", "mx", "my", "mz", "mass")
 # MuJoCo's "c" quantities are about the robot's centre of mass, along the world's axes.
 COM_FRAME = "world axes at the centre of mass"

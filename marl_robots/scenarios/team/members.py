@@ -67,6 +67,12 @@ class Scan:
     field_of_view: Angle = 360.0
     link: str | None = None
 
+    @property
+    def angles(self) -> list[float]:
+        """Of the rays, anticlockwise from the right."""
+        shares = ((number + 0.5) / self.rays - 0.5 for number in range(self.rays))
+        return [share * math.radians(self.field_of_view) for share in shares]
+
 
 @dataclass(frozen=True, kw_only=True)
 class RobotKind(RobotSettings):

@@ -56,7 +56,7 @@ class TeamScenario(Arena):
         """Their commands, shape (world, robot, command)."""
         raise NotImplementedError
 
-    def _trackers(self, squad: Squad) -> list[Tracker]:
+    def trackers(self, squad: Squad) -> list[Tracker]:
         trackers, spans = [], self.atlas.spans
         for name, settings in squad.kind.tracks.items():
             if name not in spans.keys() - {squad.name}:
@@ -76,7 +76,7 @@ class TeamScenario(Arena):
     def _senses(self) -> list[list[senses.Sense]]:
         found = []
         for squad in self.squads:
-            tracked = [senses.Sense(each.channels, each.read) for each in self._trackers(squad)]
+            tracked = [senses.Sense(each.channels, each.read) for each in self.trackers(squad)]
             found.append([*senses.on_board(self.compiled, squad), *tracked])
             if not found[-1]:
                 raise UserError(f"env.robots.{squad.name} senses nothing. Give it a sensor.")

@@ -140,7 +140,7 @@ def _scan(model: mujoco.MjModel, squad: Squad, scan: Scan) -> Sense:
     forwards = data.body(squad.robot.base_body).xmat[[0, 3]]
     home_yaw = math.atan2(forwards[1], forwards[0])
     mount = complex(x, y) * cmath.exp(-1j * home_yaw)
-    angles = ((np.arange(scan.rays) + 0.5) / scan.rays - 0.5) * math.radians(scan.field_of_view)
+    angles = np.array(scan.angles)
     fan = torch.tensor(np.exp(1j * angles), dtype=torch.complex64)
     # A ray sets out from where it leaves the robot's own body, which is found from outside.
     far, groups = 10 * squad.robot.radius + 1, np.array(SOLID_GROUPS, np.uint8)

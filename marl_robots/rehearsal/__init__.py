@@ -1,0 +1,1 @@
+"""Running the exported files against the simulator, and reading recordings of real runs."""

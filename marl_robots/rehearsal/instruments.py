@@ -1,0 +1,65 @@
+"""What each robot's sensors would report, in the simulator."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from marl_robots.core.step import VecEnv
+from marl_robots.envs.batched import BatchedEnv
+from marl_robots.export.sensors import body_names
+from marl_robots.runtime.bundle import Bundle
+from marl_robots.runtime.hardware import MOTION
+from marl_robots.runtime.senses import ORIENTATION, UP, Values
+from marl_robots.scenarios.team.scenario import TeamScenario
+
+
+class Instruments:
+    """Poses are true. All else is from the simulator's readings, with their perturbations."""
+
+    def __init__(self, bundle: Bundle, env: VecEnv) -> None:
+        self._bundle, self._env = bundle, env
+
+    def measure(self, observation: Mapping[str, Tensor], worlds: slice) -> list[dict[str, Values]]:
+        """For each of those worlds, by agent."""
+        bodies, found = self._bodies(worlds), {}
+        for group in self._bundle.spec.groups:
+            for agent, own in zip(
+                group.agents, observation[group.name][worlds].unbind(1), strict=True
+            ):
+                names = (each.name.replace(".clipped_vel", ".vel") for each in agent.inputs)
+                columns = dict(zip(names, own.T, strict=True)) | bodies
+                columns |= dict(zip((each.name for each in agent.inputs), own.T, strict=True))
+                if UP[0] in columns:
+                    columns |= dict(zip(ORIENTATION, _tilt(*map(columns.get, UP)), strict=True))  # type: ignore[arg-type]
+                needs = [
+                    n for sensor in self._bundle.robots[agent.name].sensors for n in sensor.needs
+                ]
+                rows = torch.stack([columns[name] for name in needs], dim=1).tolist()
+                found[agent.name] = [dict(zip(needs, row, strict=True)) for row in rows]
+        return [dict(zip(found, each, strict=True)) for each in zip(*found.values(), strict=True)]
+
+    def _bodies(self, worlds: slice) -> dict[str, Tensor]:
+        simulation = self._env.simulation if isinstance(self._env, BatchedEnv) else None
+        if simulation is None or not isinstance(scenario := simulation.scenario, TeamScenario):
+            return {}
+        state, atlas = scenario.look(simulation.physics).state[worlds], scenario.atlas
+        table = state[:, atlas.columns].view(len(state), 11, -1)
+        x, y, z, qw, qx, qy, qz, yaw, vx, vy, _ = table.unbind(1)
+        cos, sin = (yaw / 2).cos(), (yaw / 2).sin()
+        axis = torch.stack((cos * qx - sin * qy, cos * qy + sin * qx, cos * qz + sin * qw), dim=2)
+        scalar = (cos * qw - sin * qz).unsqueeze(2)
+        level = torch.stack((vx, vy, torch.zeros_like(vx)), dim=2)
+        turned = 2 * torch.linalg.cross(level, axis)
+        own = level + scalar * turned + torch.linalg.cross(turned, axis)
+        parts = torch.cat((torch.stack((x, y, z), dim=2), axis, scalar, own), dim=2)
+        names = (f"{body}.{part}" for body in body_names(scenario) for part in MOTION)
+        return dict(zip(names, parts.flatten(1).T, strict=True))
+
+
+def _tilt(x: Tensor, y: Tensor, z: Tensor) -> tuple[Tensor, ...]:
+    """The least turn after which the world's z axis is seen along (x, y, z), as x, y, z and w."""
+    scalar = (x * x + y * y + z * z).sqrt() + z
+    # Exactly upside down, any level axis will do.
+    turn = torch.stack((y + (scalar == 0), -x, torch.zeros_like(x), scalar))
+    return (turn / turn.norm(dim=0)).unbind()

@@ -1,0 +1,179 @@
+"""One robot's controller: named values in, named commands out, and safe by default."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Collection, Mapping
+
+import numpy as np
+
+from marl_robots.core.errors import UserError, unknown_name
+from marl_robots.runtime.bundle import Bundle
+from marl_robots.runtime.measurements import Measurements
+from marl_robots.runtime.roll_call import RollCall, State, Status
+from marl_robots.runtime.safety import Governor, Safety
+from marl_robots.runtime.senses import MeasurementError, Values
+
+# A joint is held at its measured position only if that is as recent as this many periods.
+RECENT_PERIODS = 1.5
+
+
+class Controller:
+    """Call `step` once in each `period`, and send what it returns.
+
+    That is nothing until it is armed and all that it `needs` is fresh. After any fault it is the
+    safe command, until `reset`, and `reason` says why.
+    """
+
+    def __init__(
+        self,
+        bundle: Bundle | str | os.PathLike[str],
+        agent: str,
+        safety: Safety | None = None,
+        *,
+        joints: Collection[str] | None = None,
+        mates: Collection[str] = (),
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        """`joints` are those that the hardware drives, to refuse another robot's bundle.
+        It moves only while it `hear`s that all its `mates` can."""
+        self.bundle = bundle if isinstance(bundle, Bundle) else Bundle.load(bundle)
+        self.spec, self.hardware = self.bundle.agent(agent)
+        self.safety = safety = safety or Safety()
+        self.clock = clock
+        if self.bundle.manifest["period_seconds"] is None:
+            raise UserError(
+                "This team was trained on a PettingZoo environment, which states no control "
+                "period. Export it again with --period."
+            )
+        self.period: float = self.bundle.manifest["period_seconds"]
+        self.timeout = safety.timeout_at(self.period)
+        self._longest_gap = self.period + safety.lateness_at(self.period)
+        actuators = self.hardware.actuators
+        self.commands = tuple(each.name for each in actuators)
+        own = [each.label for each in actuators if each.kind != "twist"]
+        if joints is not None and sorted(joints) != sorted(own):
+            raise UserError(
+                f"{agent} drives the joints [{', '.join(own)}], but this robot has "
+                f"[{', '.join(joints)}]. Use the bundle and the agent that were made for it."
+            )
+        for mate in mates:
+            if mate == agent or mate not in self.bundle.graphs:
+                raise unknown_name("team-mate", mate, self.bundle.graphs.keys() - {agent})
+        self._measurements = Measurements(self.spec, self.hardware, self.timeout, safety.may_vanish)
+        self.needs = self._measurements.needs
+        self._governor = Governor(actuators, safety, self.period)
+        self._team = RollCall(mates, self.bundle.manifest["checksum"], self.timeout)
+        self._graph = self.bundle.graphs[agent]
+        self._row = np.zeros((1, len(self.spec.inputs)), np.float32)
+        self._memory = np.zeros((1, self._graph.memory_size), np.float32)
+        self._stepped_at = -math.inf
+        self.state: State = "disarmed"
+        self.reason = "not armed"
+        self.halt: Values = {}
+        """The safe command, once it has been stopped on the move."""
+
+    def update(self, values: Mapping[str, float], stamp: float | None = None) -> None:
+        """`stamp` is when they were measured, by the controller's clock: by default, now."""
+        now = self.clock()
+        try:
+            self._measurements.update(values, stamp if stamp is not None and stamp < now else now)
+        except Exception as error:
+            self.fail(error)
+
+    def hear(self, status: Status) -> None:
+        self._team.hear(status, self.clock())
+
+    @property
+    def status(self) -> Status:
+        """To be sent to the team-mates several times in each `timeout`."""
+        return Status(self.spec.name, self.state, self.reason, self.bundle.manifest["checksum"])
+
+    def arm(self) -> None:
+        if self.state == "disarmed":
+            self.state, self.reason = "waiting", "waiting for a step"
+
+    def stop(self, reason: str = "a stop was requested") -> None:
+        """It stays stopped, with the first reason, until `reset`."""
+        if self.state == "stopped":
+            return
+        was_moving, self.state, self.reason = self.state == "active", "stopped", reason
+        if was_moving:
+            recent = self._measurements.believed(self.clock() - RECENT_PERIODS * self.period)
+            self.halt = dict(zip(self.commands, self._governor.halt(recent), strict=True))
+
+    def fail(self, error: BaseException) -> None:
+        self.stop(f"{type(error).__name__}: {error}")
+
+    def reset(self) -> None:
+        """From a stop back to disarmed. In any other state it does nothing."""
+        if self.state == "stopped":
+            self.state, self.reason, self.halt = "disarmed", "not armed", {}
+
+    def obstacle(self) -> str:
+        """What is wrong with its data, if anything."""
+        try:
+            self._measurements.read(self.clock())
+        except MeasurementError as error:
+            return str(error)
+        return ""
+
+    def watch(self) -> None:
+        """Look for faults between two steps."""
+        now = self.clock()
+        if self.state == "active":
+            try:
+                self._measurements.check(now)
+            except MeasurementError as error:
+                self.stop(str(error))
+            else:
+                self._check_turn(now)
+        elif self.state in ("waiting", "ready"):
+            obstacle = self.obstacle()
+            self.state = "waiting" if obstacle else "ready"
+            self.reason = obstacle or self._team.objection(now)
+
+    def _check_turn(self, now: float) -> None:
+        if now < self._stepped_at:
+            self.stop("the clock went backwards")
+        elif now - self._stepped_at > self._longest_gap:
+            self.stop(f"a deadline was missed: no step for {now - self._stepped_at:.3f} s")
+        elif objection := self._team.objection(now):
+            self.stop(objection)
+
+    def step(self, values: Mapping[str, float] | None = None) -> Values:
+        """It raises nothing: an exception is one more reason to stop."""
+        if values is not None:
+            self.update(values)
+        try:
+            if self.state != "active":
+                self.watch()
+                if self.state != "ready" or self.reason:
+                    return dict(self.halt)
+                self._begin()
+            return self._act()
+        except MeasurementError as error:
+            self.stop(str(error))
+        except Exception as error:
+            self.fail(error)
+        return dict(self.halt)
+
+    def _begin(self) -> None:
+        self._stepped_at = self.clock()
+        self._governor.begin(self._measurements.believed(self._stepped_at - self.timeout))
+        self._memory = np.zeros_like(self._memory)
+        self.state = "active"
+
+    def _act(self) -> Values:
+        now = self.clock()
+        self._row[0] = self._measurements.read(now)
+        outputs, self._memory = self._graph(self._row, self._memory)
+        wanted = outputs[0].tolist()
+        if not math.isfinite(sum(wanted)):
+            self.stop("the graph's commands were not finite")
+        # Afterwards, so that a slow graph counts as a missed deadline too.
+        self._check_turn(self.clock())
+        if self.state != "active":
+            return dict(self.halt)
+        self._stepped_at = now
+        return dict(zip(self.commands, self._governor.govern(wanted), strict=True))

@@ -1,0 +1,63 @@
+"""The control loop for a driver of your own."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+
+from marl_robots.runtime.controller import Controller
+from marl_robots.runtime.senses import Values
+from marl_robots.runtime.signals import on_signals
+
+
+class _Signalled(BaseException):
+    """It breaks out of a driver's call that blocks."""
+
+
+def run(
+    controller: Controller,
+    read: Callable[[], Mapping[str, float]],
+    write: Callable[[Values], object],
+) -> str:
+    """Read, step and write once in each period until the controller stops, and return why it did.
+
+    The safe command is written on any fault, exception, SIGINT or SIGTERM. If `read` hangs, a
+    watchdog writes it, from a thread of its own. An exception is then raised again.
+    """
+    lock, over = threading.RLock(), threading.Event()
+
+    def interrupt(name: str) -> None:
+        if controller.state != "stopped":
+            controller.stop(f"{name} was received")
+            raise _Signalled
+
+    def guard() -> None:
+        while not over.wait(controller.period / 2):
+            with lock:
+                controller.watch()
+                if controller.state == "stopped" and controller.halt:
+                    write(dict(controller.halt))
+                    return
+
+    watchdog = threading.Thread(target=guard, name="watchdog", daemon=True)
+    with on_signals(interrupt):
+        try:
+            watchdog.start()
+            due = time.monotonic()
+            while controller.state != "stopped":
+                values = read()
+                with lock:
+                    if commands := controller.step(values):
+                        write(commands)
+                due = max(due + controller.period, time.monotonic())
+                time.sleep(max(0.0, due - time.monotonic()))
+        except _Signalled:
+            pass
+        except BaseException as error:
+            controller.fail(error)
+            raise
+        finally:
+            over.set()
+            with lock:
+                if controller.halt:
+                    write(dict(controller.halt))
+    return controller.reason
