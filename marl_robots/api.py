@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -17,6 +17,7 @@ from marl_robots.envs.simulation import Engine
 from marl_robots.envs.to_pettingzoo import ScenarioParallelEnv
 from marl_robots.evaluation.episodes import Score
 from marl_robots.evaluation.matches import check_matches, play_matches, versus
+from marl_robots.evaluation.policies import Garbled
 from marl_robots.evaluation.tournament import Tournament
 from marl_robots.lineup import (
     Entrant,
@@ -186,6 +187,7 @@ def evaluate(
     *,
     opponent: Entrant | None = None,
     reference: bool = False,
+    messages: Literal["mute", "shuffle"] | None = None,
     checkpoint: Checkpoint | None = None,
     task: TaskSource | None = None,
     trust: bool = False,
@@ -198,10 +200,14 @@ def evaluate(
     The team may be `scripted` or `random`, given a `task`. `trust` lets a stored task run its
     Python files. With `reference`, the episodes are played in the upstream environment.
     In a contest, it plays each side in half of them, against `opponent`: by default, `random`.
+    `messages` takes the team's away, or swaps them with another episode's.
     """
     episodes, seed = check(Count, episodes, "episodes"), check(Seed, seed, "seed")
     changes = given(env=env, rewards=rewards, perturbations=perturbations)
-    return Judge(team, opponent, reference, checkpoint, task, changes, trust).score(episodes, seed)
+    judge = Judge(team, opponent, reference, checkpoint, task, changes, trust)
+    return judge.score(
+        episodes, seed, None if messages is None else Garbled(judge.policy, messages)
+    )
 
 
 def tournament(

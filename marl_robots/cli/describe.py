@@ -40,6 +40,10 @@ def info_lines(plan: "Plan") -> Iterator[str]:
         drives = [f"{c.name}[{c.low:g},{c.high:g}]" for c in agent.outputs]
         yield _wrapped(f"  drives {len(drives)}", drives)
         yield _wrapped(f"  sees {len(agent.inputs)}", _channels(agent.inputs))
+        if agent.message_bits:
+            yield _wrapped("  sends", [f"{agent.message_bits} bits in each step"])
+        if agent.hears:
+            yield _wrapped("  hears", agent.hears)
     yield "\n" + _wrapped(f"state {len(spec.state)}", _channels(spec.state))
     for name, notes in scenario.notes().items():
         yield from [f"\nNotes on {name}"] if notes else []

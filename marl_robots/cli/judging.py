@@ -5,7 +5,7 @@ import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
@@ -44,6 +44,8 @@ class Eval(Command):
     """In a contest, where each plays both sides in turn. The default is random."""
     reference: bool = False
     """Play in the upstream environment: Gymnasium-Robotics' or dm_control's."""
+    messages: Annotated[Literal["mute", "shuffle"] | None, optional("mute|shuffle")] = None
+    """Take the team's messages away, or swap them with another episode's."""
     json: AsJson = False
     checkpoint: WhichCheckpoint = None
     task: OtherTask = None

@@ -1,6 +1,7 @@
 """The one error type for mistakes that a user can put right."""
 
 import difflib
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -21,6 +22,10 @@ def mistakes_reported() -> Iterator[None]:
         return
     except UserError as error:
         message, status = f"Error: {error}", 2
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would fail again as it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except OSError as error:
         if error.filename is None:
             raise

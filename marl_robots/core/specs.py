@@ -13,6 +13,8 @@ from marl_robots.core.errors import UserError
 SLOT = re.compile(r"(\w+)\[\d+\]\.")
 CONDITION = "perturbation"
 """The frame of the channels, last in a state, that hold the levels of perturbations."""
+RADIO, SAY = "radio", "say["
+"""The frame of the channels that hold messages, and how the outputs that send one begin."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,24 @@ class AgentSpec:
     """Robots of different kinds never form one group."""
     side: str = ""
     """In a contest, nor do those of different sides. The first side's agents come first."""
+    message_bits: int = 0
+    """How many it sends in each step, as its last outputs."""
+    hears: tuple[str, ...] = ()
+    """Whose messages are its last inputs."""
+
+    @cached_property
+    def message_size(self) -> int:
+        """How many values share those bits."""
+        return sum(each.name.startswith(SAY) for each in self.outputs) if self.message_bits else 0
+
+    @cached_property
+    def heard_size(self) -> int:
+        return sum(each.frame == RADIO for each in self.inputs)
+
+    @property
+    def sensed(self) -> tuple[Channel, ...]:
+        """Its inputs other than messages."""
+        return self.inputs[: len(self.inputs) - self.heard_size]
 
 
 @dataclass(frozen=True)
@@ -144,6 +164,10 @@ class TeamSpec:
         return tuple(agent for group in self.groups for agent in group.agents)
 
     @cached_property
+    def speakers(self) -> tuple[AgentSpec, ...]:
+        return tuple(agent for agent in self.grouped_agents if agent.message_bits)
+
+    @cached_property
     def channels(self) -> tuple[Channel, ...]:
         """The columns of a flat observation."""
         return (*(c for agent in self.grouped_agents for c in agent.inputs), *self.state)
@@ -201,6 +225,8 @@ class TeamSpec:
                 tuple(Command(**command) for command in agent["outputs"]),
                 agent.get("kind", ""),
                 agent.get("side", ""),
+                agent.get("message_bits", 0),
+                tuple(agent.get("hears", ())),
             )
             for agent in stored["agents"]
         )
@@ -223,6 +249,11 @@ class TeamSpec:
                         f"{ours.name} was trained with the {side} {', '.join(trained)}, but the "
                         f"task has {', '.join(given)}. Use the task that the team was trained on."
                     )
+            if ours.message_bits != other.message_bits:
+                raise UserError(
+                    f"{ours.name} was trained to send {ours.message_bits} bits in a step, but the "
+                    f"task has {other.message_bits}. Use the task that the team was trained on."
+                )
             for was, now in zip(ours.outputs, other.outputs, strict=True):
                 # A run's copy of a model holds its numbers to six digits.
                 if math.dist((was.low, was.high), (now.low, now.high)) > 1e-4 * (

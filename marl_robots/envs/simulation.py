@@ -13,6 +13,7 @@ from marl_robots.core.errors import UserError, unknown_name
 from marl_robots.core.physics import Physics
 from marl_robots.core.seeds import derive_seed, generator_for
 from marl_robots.envs import smoothness
+from marl_robots.envs.radio import Radio
 from marl_robots.perturbations.conditions import Conditions
 from marl_robots.perturbations.perturbed import Perturbed
 from marl_robots.physics.capacity import PROBE_STARTS
@@ -96,6 +97,10 @@ class Simulation:
         if conditions.ranges:
             self.perturbed = Perturbed(scenario, conditions, self.physics, self._wiring)
             self.spec = self.perturbed.spec
+        draws = None if self.perturbed is None else self.perturbed.draws
+        self._radio = (
+            Radio(self.spec, scenario.period, worlds, draws) if self.spec.speakers else None
+        )
         is_smoothed = not weights.keys().isdisjoint(smoothness.TERMS)
         self._smoothness = smoothness.Smoothness(self.spec, worlds) if is_smoothed else None
 
@@ -116,6 +121,8 @@ class Simulation:
             self.perturbed.begin(worlds)
         if self._smoothness is not None:
             self._smoothness.restart(worlds)
+        if self._radio is not None:
+            self._radio.restart(worlds)
 
     def state_dict(self) -> dict[str, Any]:
         stored: dict[str, Any] = {"physics": self.physics.state_dict()}
@@ -123,6 +130,8 @@ class Simulation:
             stored["perturbed"] = self.perturbed.state_dict()
         if self._smoothness is not None:
             stored["commands"] = self._smoothness.past.clone()
+        if self._radio is not None:
+            stored["radio"] = {name: each.clone() for name, each in self._radio.kept.items()}
         return stored
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
@@ -132,6 +141,8 @@ class Simulation:
         self._fit()
         if self._smoothness is not None:
             self._smoothness.past.copy_(stored["commands"])
+        for name, each in self._radio.kept.items() if self._radio else ():
+            each.copy_(stored["radio"][name])
 
     def _fit(self) -> None:
         for name, values in self.scenario.fitted(self.physics.qpos).items():
@@ -141,6 +152,11 @@ class Simulation:
         physics, scenario = self.physics, self.scenario
         mark = scenario.mark(physics)
         scenario.officiate(physics, mark)
+        if self._radio is not None:
+            whereabouts = (
+                (scenario.radio_places(physics), self.perturbed.gone) if self.perturbed else None
+            )
+            self._radio.send(actions, whereabouts)
         arriving = actions if self.perturbed is None else self.perturbed.before_step(actions)
         physics.ctrl.copy_(self._wiring.drive(physics, arriving, mark))
         diverged = physics.step(self._substeps)
@@ -170,4 +186,5 @@ class Simulation:
 
     def read(self) -> Tensor:
         """A new flat observation, shape (world, channel)."""
-        return self._wiring.read(self.physics) if self.perturbed is None else self.perturbed.read()
+        flat = self._wiring.read(self.physics) if self.perturbed is None else self.perturbed.read()
+        return flat if self._radio is None else self._radio.fill_in(flat)

@@ -16,7 +16,8 @@ class Smoothness:
         self._scale = 2 / (high - low)
         means = torch.zeros(len(spec.commands), len(spec.agents))
         for column, agent in enumerate(spec.agents):
-            means[spec.agent_outputs[agent.name], column].fill_(1 / len(agent.outputs))
+            moving = len(agent.outputs) - agent.message_size
+            means[spec.agent_outputs[agent.name], column][:moving].fill_(1 / moving)
         self._means = means.mean(dim=1) if spec.shared_reward else means
         self.past = torch.zeros(worlds, 2, len(spec.commands))
         """The last commands and their last change. Each is NaN until there has been one."""

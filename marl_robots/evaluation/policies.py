@@ -1,4 +1,4 @@
-"""Policies that are not trained as they stand: random play, and a team of another size."""
+"""Policies that are not trained as they stand: random, deafened, or of another size."""
 
 import dataclasses
 import math
@@ -7,12 +7,14 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from marl_robots.core.errors import UserError
+from marl_robots.core.errors import UserError, unknown_name
+from marl_robots.core.messages import slots_of
 from marl_robots.core.seeds import generator_for
 from marl_robots.core.specs import TeamSpec
 from marl_robots.core.step import Policy, no_memory, random_commands
 
 Tensors = dict[str, Tensor]
+GARBLINGS = ("mute", "shuffle")
 
 
 class RandomPolicy:
@@ -32,6 +34,31 @@ class RandomPolicy:
     ) -> tuple[Tensors, Tensors]:
         worlds = len(next(iter(observation.values())))
         return random_commands(self._limits, worlds, self.generator), dict(memory)
+
+
+class Garbled:
+    """Implements `Policy`: a team that hears nothing, or what is said in another world."""
+
+    def __init__(self, policy: Policy, how: str) -> None:
+        if how not in GARBLINGS:
+            raise unknown_name("treatment of messages", how, GARBLINGS)
+        if not policy.spec.speakers:
+            raise UserError("This team sends no messages. Leave that option out.")
+        if how == "shuffle" and getattr(policy, "rounds", 1) > 1:
+            raise UserError("Rounds within a step cannot be shuffled. Mute the messages instead.")
+        self.spec, self.initial_memory = policy.spec, policy.initial_memory
+        self._policy, self._mutes = policy, how == "mute"
+
+    def act(
+        self, observation: Mapping[str, Tensor], memory: Mapping[str, Tensor]
+    ) -> tuple[Tensors, Tensors]:
+        readings = {name: each.clone() for name, each in observation.items()}
+        for group in (each for each in self.spec.groups if each.agents[0].hears):
+            slots = slots_of(group, readings[group.name])
+            if len(slots) == 1 and not self._mutes:
+                raise UserError("Messages are shuffled between episodes. Ask for more of them.")
+            slots.copy_(torch.zeros_like(slots) if self._mutes else slots.roll(1, dims=0))
+        return self._policy.act(readings, memory)
 
 
 class Recast:

@@ -29,6 +29,7 @@ class Mechanism:
         self._model: mujoco.MjModel | None = None
         self._speeds: Mapping[str, float] = {}
         self._numbers: dict[str, int] = {}
+        self._said = agent.outputs[len(agent.outputs) - agent.message_size :]
         if isinstance(scenario, Arena) and agent.kind in scenario.cast:
             robot = scenario.cast[agent.kind].robot
             self._model, self._home, self._speeds = robot.compiled, robot.home, robot.limits.speed
@@ -68,6 +69,7 @@ class Mechanism:
                 )
         low, high = command.low, command.high
         plain: ActuatorKind = "twist" if name.startswith("twist.") else "other"
+        plain = "message" if command in self._said else plain
         return Actuator(name, plain, command.unit, low, high, _nearest_zero(low, high))
 
     def gains(self, actuator: Actuator) -> tuple[float, float]:

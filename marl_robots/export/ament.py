@@ -70,9 +70,9 @@ def package_files(bundle: Bundle, bundled: Files, out: Path) -> Files:
 
 def _parameters(controller: Controller) -> Iterator[str]:
     """Every default, spelt out. JSON's values are YAML's too."""
-    safety, actuators = controller.safety, controller.hardware.actuators
+    safety, actuators = controller.safety, controller.hardware.motors
     yield from ("/**:", "  ros__parameters:", "    topics:")
-    for key, topic in default_topics(controller.hardware).items():
+    for key, topic in default_topics(controller.spec, controller.hardware).items():
         yield f"      {key}: {json.dumps(topic)}"
     if any(each.kind == "twist" for each in actuators):
         yield "    twist_type: {}  # or {}".format(*CHOICES["twist_type"])

@@ -33,7 +33,7 @@ from marl_robots.teams import BundlePolicy, Team, load_actors
 from marl_robots.training.run_folder import SETTINGS, Checkpoint, Run, versions
 
 Files = dict[str, bytes]
-# A quarter of the steps of a search's self-test may meet a near tie, on another machine.
+# On another machine, some steps of a self-test may meet a near tie in a search or a message.
 TIE_ALLOWANCE = RECORDED_STEPS // 4
 
 
@@ -82,6 +82,7 @@ def bundle_files(
     packed = io.BytesIO()
     np.savez_compressed(packed, *(recordings[name] for name in graphs))
     files[SELF_TEST] = packed.getvalue()
+    has_ties = bool(team.spec.speakers) or any(b"TopK" in model for model in models.values())
     manifest = {
         "format": BUNDLE_FORMAT,
         "task": task.name,
@@ -92,7 +93,7 @@ def bundle_files(
         "versions": versions() if is_run else facts["versions"],
         "graphs": graphs,
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
-        "self_test_allowance": TIE_ALLOWANCE * any(b"TopK" in model for model in models.values()),
+        "self_test_allowance": TIE_ALLOWANCE * has_ties,
         "spec": team.spec.to_dict(),
         "robots": robots,
     }
@@ -100,6 +101,11 @@ def bundle_files(
 
 
 def _graphs_of(actors: ActorTeam) -> Files:
+    if actors.rounds > 1:
+        raise UserError(
+            f"This team needs {actors.rounds} rounds of messages within each step, and each would "
+            "wait on the network. Train with learner.message_rounds = 1, which can be deployed."
+        )
     models: Files = {}
     for group, index, actor in actors.members():
         model = models[group.agents[0].name] if index and actors.interchangeable else to_onnx(actor)

@@ -16,6 +16,8 @@ from marl_robots.runtime.hardware import Actuator
 
 OPSET = 18
 CHECKED_STEPS = 20
+TIED_SHARE = 0.05
+"""Of the decisions of an actor that has ties, which may differ."""
 # As a share of a command's range: float32 sums differ with their order.
 TOLERANCE = 1e-4
 # Readings at zero, as usual, and far enough out to saturate; in standard deviations.
@@ -103,5 +105,5 @@ def verify(actor: Actor, graph: Graph) -> None:
         agreed.append((np.abs(commands - expected[0].numpy()) <= limit).all(axis=1))
         if not np.allclose(following, memory[0].numpy(), rtol=TOLERANCE, atol=TOLERANCE):
             raise RuntimeError("The exported graph's memory differs from the trained actor's.")
-    if 1 - np.mean(agreed) > actor.TIED_SHARE:
+    if 1 - np.mean(agreed) > TIED_SHARE * actor.has_ties:
         raise RuntimeError("The exported graph differs from the trained actor.")

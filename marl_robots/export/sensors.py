@@ -77,7 +77,7 @@ def describe(scenario: Scenario | None, agent: AgentSpec, ranges: Mapping[str, R
     tracked = tuple(f"{each.name}{'.' if each.slots is None else '['}" for each in trackers)
     needs: dict[tuple[SensorKind, str], list[str]] = defaultdict(list)
     clips, travel = {}, {}
-    for channel in (each for each in agent.inputs if not each.name.startswith(tracked)):
+    for channel in (each for each in agent.sensed if not each.name.startswith(tracked)):
         kind, subject, name = _source(channel, mechanism, team)
         needs[kind, subject] += ORIENTATION if name in UP and kind == "imu" else [name]
         if name != channel.name:

@@ -10,9 +10,19 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from marl_robots.core.messages import slots_of
 from marl_robots.core.settings import Count, Natural, Positive
 from marl_robots.core.specs import Group, TeamSpec
 from marl_robots.learning.batches import View, join
+from marl_robots.learning.losses import gaussian_log_density
+from marl_robots.learning.messages import (
+    DIFFERENTIABLE,
+    NOISES,
+    MeanOfHeard,
+    Method,
+    Switchboard,
+    Voice,
+)
 from marl_robots.learning.networks import Mlp, Normaliser, StackedGru, StackedLinear
 from marl_robots.learning.sets import SetEncoder, slot_ties
 
@@ -28,6 +38,13 @@ class ActorSettings:
     history: Count = 1
     gru_size: Natural = 0
     initial_noise: Positive = 0.6
+    messages: Method = "rial"
+    message_rounds: Annotated[Count, Field(le=16)] = 1
+
+    @property
+    def echoes(self) -> int:
+        """How many of its own last actions an actor remembers."""
+        return 0
 
     def copies(self, group: Group) -> int:
         return 1 if self.share_weights else group.size
@@ -40,13 +57,13 @@ class ActorSettings:
 class Actor(nn.Module):
     """The controllers of one group: normaliser, history, MLP, GRU, limits and scaling.
 
-    Memory is the earlier standardised readings, newest first, and then the GRU's state. It is
-    zero at the start of an episode. Actions lie in [-1, 1]; commands are in the spec's units.
-    A subclass says what the network's outputs mean, in `best_action`.
+    Memory is the earlier standardised readings, then any earlier actions, each newest first, and
+    then the GRU's state. It is zero at the start of an episode. Actions lie in [-1, 1]; commands
+    are in the spec's units. A subclass says what the network's outputs mean, in `best_action`.
     """
 
-    TIED_SHARE: ClassVar[float] = 0.0
-    """The share of decisions that rounding may change outright, by breaking a near tie."""
+    SEARCHES: ClassVar[bool] = False
+    """Whether its outputs describe a Q-function, rather than an action."""
 
     low: Tensor
     high: Tensor
@@ -60,15 +77,28 @@ class Actor(nn.Module):
         self.gru_size = settings.gru_size
         copies, width = settings.copies(group), settings.actor_widths[-1]
         self.past_size = (settings.history - 1) * group.num_inputs
-        self.memory_size = self.past_size + settings.gru_size
+        self.echo_size = settings.echoes * group.num_outputs
+        self.memory_size = self.past_size + self.echo_size + settings.gru_size
         self.sets, ties, features = None, None, settings.history * group.num_inputs
         if settings.set_width and group.sets:
             self.sets = SetEncoder(group, copies, settings.set_width, settings.history)
             ties, features = slot_ties(group), self.sets.size
+        agent, self.pool = group.agents[0], None
+        if agent.hears:
+            # Messages are left as they are, so that zeros still mean silence.
+            ties = torch.eye(group.num_inputs) if ties is None else ties
+            ties[:, -agent.heard_size :].zero_()
+            if settings.messages == "commnet" and len(agent.hears) > 1:
+                self.pool = MeanOfHeard(group, settings.history)
         self.normaliser = Normaliser(copies, group.num_inputs, ties=ties)
-        self.body = Mlp(copies, features, settings.actor_widths, settings.biases(group))
+        self.body = Mlp(
+            copies, features + self.echo_size, settings.actor_widths, settings.biases(group)
+        )
         self.gru = StackedGru(copies, width, settings.gru_size) if settings.gru_size else None
         self.head = StackedLinear(copies, width + self.gru_size, outputs or group.num_outputs, gain)
+        self.voice = Voice(group, settings.messages) if agent.message_size else None
+        if self.voice is not None and not self.SEARCHES:
+            self.voice.prime(self.head.weight, group.num_outputs)
         low, high = torch.tensor(group.limits).unsqueeze(2)
         limits = {"low": low, "high": high, "centre": (high + low) / 2, "reach": (high - low) / 2}
         for name, values in limits.items():
@@ -77,20 +107,37 @@ class Actor(nn.Module):
     def forward(self, readings: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """One deterministic step: the commands and the next memory."""
         _, outputs, memory = self.think(readings, memory)
-        return self.command(self.best_action(outputs)), memory
+        action = self.best_action(outputs)
+        return self.command(action), self.echoed(memory, action)
+
+    def echoed(self, memory: Tensor, action: Tensor) -> Tensor:
+        """What `think` returned, with the action that was then taken."""
+        if not self.echo_size:
+            return memory
+        first, end = self.past_size, self.past_size + self.echo_size
+        earlier = memory[..., : end - action.shape[-1]]
+        parts = (earlier[..., :first], action.clamp(-1, 1), earlier[..., first:], memory[..., end:])
+        return torch.cat(parts, dim=-1)
+
+    @property
+    def has_ties(self) -> bool:
+        """Whether rounding may change a decision outright, by breaking a near tie."""
+        return self.SEARCHES or self.voice is not None
 
     def best_action(self, outputs: Tensor) -> Tensor:
         return outputs
+
+    def features(self, readings: Tensor, memory: Tensor) -> Tensor:
+        features, kept = self.normaliser.clipped(readings), self.past_size + self.echo_size
+        return torch.cat((features, memory[..., :kept]), dim=-1) if kept else features
 
     def think(
         self, readings: Tensor, memory: Tensor, dtype: torch.dtype = torch.float32
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The network's input, its outputs, and the next memory."""
-        features = self.normaliser.clipped(readings)
-        remembered = []
-        if self.past_size:
-            features = torch.cat((features, memory[..., : self.past_size]), dim=-1)
-            remembered.append(features[..., : self.past_size])
+        features, remembered = self.features(readings, memory), []
+        if kept := self.past_size + self.echo_size:
+            remembered += [features[..., : self.past_size], memory[..., self.past_size : kept]]
         features = features.to(dtype, memory_format=torch.contiguous_format)
         outputs, hidden = self.outputs(features, memory)
         if hidden is not None:
@@ -101,14 +148,19 @@ class Actor(nn.Module):
         self, features: Tensor, memory: Tensor, carried: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
         """Also returns the GRU's states. For sequences, see `StackedGru.forward`."""
-        x, hidden = self.body(features if self.sets is None else self.sets(features)), None
+        for encoder in filter(None, (self.pool, self.sets)):
+            features = encoder(features)
+        x, hidden = self.body(features), None
         if self.gru is not None:
             hidden = self.gru(x, memory[..., -self.gru_size :], carried)
             x = torch.cat((x, hidden), dim=-1)
         return self.head(x).float(), hidden
 
     def command(self, action: Tensor) -> Tensor:
-        return (self.centre + self.reach * action).clamp(self.low, self.high)
+        commands = (self.centre + self.reach * action).clamp(self.low, self.high)
+        if self.voice is None:
+            return commands
+        return torch.cat((commands[..., : -self.voice.size], self.voice.sent(action)), dim=-1)
 
     def member(self, index: int) -> "Actor":
         """One agent's actor. Its tensors are views, so training either one trains both."""
@@ -125,7 +177,19 @@ class GaussianActor(Actor):
     def __init__(self, group: Group, settings: ActorSettings) -> None:
         super().__init__(group, settings)
         shape = (settings.copies(group), 1, group.num_outputs)
-        self.log_noise = nn.Parameter(torch.full(shape, math.log(settings.initial_noise)))
+        log_noise = torch.full(shape, math.log(settings.initial_noise))
+        self.judged = group.num_outputs
+        """How many of its outputs learn from the reward. The others learn from their listeners."""
+        if self.voice is not None and settings.messages in DIFFERENTIABLE:
+            self.judged -= self.voice.size
+            log_noise[..., self.judged :].fill_(math.log(NOISES[settings.messages]))
+        self.log_noise = nn.Parameter(log_noise)
+
+    def log_density(self, actions: Tensor, means: Tensor) -> Tensor:
+        return gaussian_log_density(*map(self.judged_part, (actions, means, self.log_noise)))
+
+    def judged_part(self, values: Tensor) -> Tensor:
+        return values if self.judged == values.shape[-1] else values[..., : self.judged]
 
 
 ActorKind = type[Actor]
@@ -142,6 +206,23 @@ class ActorTeam(nn.Module):
         self.actors: dict[str, Any] = {group.name: kind(group, settings) for group in spec.groups}
         for name, actor in self.actors.items():
             self.add_module(name, actor)
+        self.switchboard = Switchboard(spec, self.actors) if spec.speakers else None
+        self.rounds = settings.message_rounds if spec.speakers else 1
+        """Of messages in each step. The first is what the radio has delivered."""
+
+    def conferred(
+        self, observation: Mapping[str, Tensor], memory: Mapping[str, Tensor]
+    ) -> dict[str, Tensor]:
+        """Each group's readings after the last round, shape (agent, world, input)."""
+        readings = {name: observation[name].transpose(0, 1) for name in self.actors}
+        if self.rounds > 1 and (board := self.switchboard) is not None:
+            features = {n: each.features(readings[n], memory[n]) for n, each in self.actors.items()}
+            features = board.confer(features, memory, self.rounds - 1)
+            for name, group in board.listening.items():
+                readings[name] = board.with_heard(
+                    name, readings[name], slots_of(group, features[name])
+                )
+        return readings
 
     def members(self) -> Iterator[tuple[Group, int, Any]]:
         """Each agent's group, its place there and its own actor, in `grouped_agents` order."""
@@ -170,7 +251,7 @@ class ActorTeam(nn.Module):
         self, observation: Mapping[str, Tensor], memory: Mapping[str, Tensor]
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         commands, following = {}, {}
-        for name, actor in self.actors.items():
-            command, following[name] = actor(observation[name].transpose(0, 1), memory[name])
+        for name, readings in self.conferred(observation, memory).items():
+            command, following[name] = self.actors[name](readings, memory[name])
             commands[name] = command.transpose(0, 1)
         return commands, following

@@ -8,12 +8,14 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
+from marl_robots.core.errors import UserError
 from marl_robots.core.recording import Recorder
 from marl_robots.core.seeds import restore_generator
 from marl_robots.core.settings import Count, Fraction, Natural, Positive
 from marl_robots.core.specs import TeamSpec
 from marl_robots.core.step import VecEnv
 from marl_robots.learning.actor import Actor, ActorKind, ActorSettings, ActorTeam
+from marl_robots.learning.messages import DIFFERENTIABLE
 from marl_robots.learning.rollout import Collector, Decisions, Rollout
 
 Figures = Mapping[str, float | Tensor]
@@ -37,6 +39,7 @@ class LearnerSettings(ActorSettings):
     learning_rate: Positive = 1e-3
     final_learning_rate_share: Fraction = 0.0
     max_gradient_norm: Positive = 1.0
+    message_dropout: Fraction = 0.0
     warmup_steps: Natural = 0
     warmup_gamma: Fraction = 0.95
     warmup_episode_steps: Count = 100
@@ -66,6 +69,8 @@ class Learner(ABC):
     """A task file's `[tuned.<family>]` table serves all learners of that family."""
     actor_kind: ClassVar[ActorKind]
     recordable: ClassVar[bool]
+    relays: ClassVar[bool] = False
+    """Whether a listener's loss can reach a speaker's weights."""
 
     def __init_subclass__(cls, recordable: bool = False) -> None:
         """`recordable` promises that the class keeps the rules of `core.recording`. It is not
@@ -73,12 +78,19 @@ class Learner(ABC):
         cls.recordable = recordable
 
     def __init__(self, env: VecEnv, settings: Any, generator: torch.Generator) -> None:
+        if env.spec.speakers and settings.messages in DIFFERENTIABLE and not self.relays:
+            raise UserError(
+                f"{settings.messages} needs all actors to step together on fresh messages, as in "
+                'ippo, mappo and coma. Use one of those, or learner.messages = "rial".'
+            )
+        if env.spec.speakers and settings.message_rounds > 1 and settings.messages != "commnet":
+            raise UserError('Several rounds need learner.messages = "commnet". Set that, or use 1.')
         self.env = env
         self.settings = settings
         self.generator = generator
         self.dtype: torch.dtype = settings.dtype
         self.team = self.build_team(env.spec, settings)
-        self.collector = Collector(env, self.team, generator)
+        self.collector = Collector(env, self.team, generator, settings.message_dropout)
         self.recorder = env.recorder if self.recordable else Recorder()
         self.recorder.generators.append(generator)
         # What follows a schedule is a tensor, which recorded work reads anew each time.

@@ -1,16 +1,18 @@
 """What the PPO family shares: collect, estimate advantages, update, fit the critic."""
 
+import functools
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from marl_robots.core.machine import require_memory
-from marl_robots.core.settings import Count, Fraction, NonNegative, Positive
+from marl_robots.core.settings import Count, Fraction, Natural, NonNegative, Positive
 from marl_robots.core.specs import TeamSpec
 from marl_robots.core.step import VecEnv
 from marl_robots.learning.actor import GaussianActor, Widths
@@ -18,11 +20,12 @@ from marl_robots.learning.critics import Critic
 from marl_robots.learning.learner import Figures, Learner, LearnerSettings
 from marl_robots.learning.losses import (
     clipped_surrogate_loss,
-    gaussian_log_density,
     saturation_loss,
     value_loss,
 )
+from marl_robots.learning.messages import DIFFERENTIABLE
 from marl_robots.learning.optimiser import ClippedAdam
+from marl_robots.learning.relay import Relay
 from marl_robots.learning.returns import generalised_advantages, standardise
 from marl_robots.learning.rollout import Decisions, Rollout
 
@@ -40,6 +43,11 @@ class PpoSettings(LearnerSettings):
     entropy_bonus: NonNegative = 0.003
     final_entropy_share: Fraction = 1.0
     saturation_penalty: NonNegative = 0.01
+    action_history: Annotated[Natural, Field(le=100)] = 0
+
+    @property
+    def echoes(self) -> int:
+        return self.action_history
 
 
 class Minibatch(NamedTuple):
@@ -51,11 +59,13 @@ class Minibatch(NamedTuple):
 
 
 class Experience(NamedTuple):
-    """What some agents did in a rollout and how good it was. The last two are (agent, row)."""
+    """What some agents did in a rollout and how good it was. The tensors are (agent, row)."""
 
     decisions: Decisions
     log_densities: Tensor
     advantages: Tensor
+    features: Callable[[Tensor], Tensor] | None = None
+    """From rows to their features, if those are not just the stored ones."""
 
     def of_agent(self, index: int) -> "Experience":
         own = slice(index, index + 1)
@@ -109,8 +119,15 @@ class OnPolicyLearner(Learner):
         weights = (~rollout.diverged).flatten().float()
         by_agent = standardise(advantages, weights).expand(len(self.env.spec.agents), -1)
         by_group = by_agent.split([group.size for group in self.env.spec.groups])
+        is_relayed = self.env.spec.speakers and self.settings.messages in DIFFERENTIABLE
+        relay = Relay(self.team, rollout) if is_relayed else None
         experience = {
-            name: Experience(decisions, self.log_densities(name, decisions), own)
+            name: Experience(
+                decisions,
+                self.log_densities(name, decisions),
+                own,
+                None if relay is None else functools.partial(relay.features, name),
+            )
             for (name, decisions), own in zip(rollout.decisions.items(), by_group, strict=True)
         }
         self.update_actors(experience, rollout.ended)
@@ -127,6 +144,7 @@ class OnPolicyLearner(Learner):
         actor = self.team.actors[group]
         features, means, next_memory = actor.think(readings, memory, self.dtype)
         actions = self.sample(group, means)
+        next_memory = actor.echoed(next_memory, actions)
         return Decisions(features, memory, next_memory, means, actions, means[..., :0])
 
     def sample(self, group: str, means: Tensor) -> Tensor:
@@ -135,8 +153,7 @@ class OnPolicyLearner(Learner):
 
     @torch.no_grad()
     def log_densities(self, group: str, decisions: Decisions) -> Tensor:
-        log_noise = self.team.actors[group].log_noise
-        return gaussian_log_density(decisions.actions, decisions.outputs, log_noise)
+        return self.team.actors[group].log_density(decisions.actions, decisions.outputs)
 
     def critic_inputs(self, rollout: Rollout) -> tuple[list[Tensor], list[Tensor]]:
         """What the critic is given before each step, and after it."""
@@ -204,18 +221,20 @@ class OnPolicyLearner(Learner):
         """The actions' probability now over their probability then, and the mean actions now."""
         decisions, rows = experience.decisions, batch.rows
         memory = decisions.memory if actor.gru is None else take(decisions.memory, batch.first_rows)
-        means, _ = actor.outputs(take(decisions.features, rows), memory, batch.carried)
-        now = gaussian_log_density(take(decisions.actions, rows), means, actor.log_noise)
+        relayed = experience.features
+        features = take(decisions.features, rows) if relayed is None else relayed(rows)
+        means, _ = actor.outputs(features, memory, batch.carried)
+        now = actor.log_density(take(decisions.actions, rows), means)
         return (now - take(experience.log_densities, rows)).clamp(max=MAX_LOG_RATIO).exp(), means
 
     def policy_loss(self, actor: GaussianActor, experience: Experience, batch: Minibatch) -> Tensor:
         settings = self.settings
         ratio, means = self.replay(actor, experience, batch)
         # A Gaussian's entropy, up to a constant. Shared weights count once for each agent.
-        entropy = actor.log_noise.sum() * (len(ratio) / len(actor.log_noise))
+        entropy = actor.judged_part(actor.log_noise).sum() * (len(ratio) / len(actor.log_noise))
         return (
             clipped_surrogate_loss(ratio, take(experience.advantages, batch.rows), settings.clip)
-            + settings.saturation_penalty * saturation_loss(means)
+            + settings.saturation_penalty * saturation_loss(actor.judged_part(means))
             - self.entropy_bonus * entropy
         )
 

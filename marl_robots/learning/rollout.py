@@ -11,6 +11,7 @@ from marl_robots.core.recording import on_host
 from marl_robots.core.step import Observation, VecEnv
 from marl_robots.core.threads import torch_threads
 from marl_robots.learning.actor import ActorTeam
+from marl_robots.learning.messages import Dropout
 
 NEVER = 2**62
 
@@ -49,8 +50,14 @@ class Rollout:
 
 
 class Collector:
-    def __init__(self, env: VecEnv, team: ActorTeam, generator: torch.Generator) -> None:
+    def __init__(
+        self, env: VecEnv, team: ActorTeam, generator: torch.Generator, dropout: float = 0.0
+    ) -> None:
+        """`dropout` is of messages."""
         self._env, self._team, self._generator = env, team, generator
+        self._drop = (
+            Dropout(env.spec, dropout, generator) if dropout and env.spec.speakers else None
+        )
         self.env_steps = 0
         self._flat = env.reset().flat.clone()
         self._memory = team.initial_memory(env.num_envs)
@@ -78,12 +85,13 @@ class Collector:
         with torch_threads(1):
             for _ in range(length):
                 commands = {}
-                for name, actor in actors.items():
-                    readings = observation[name].transpose(0, 1)
+                for name, readings in self._team.conferred(observation, memory).items():
+                    actor = actors[name]
                     decided[name].append(decide(name, readings, memory[name], started[-1]))
                     commands[name] = actor.command(decided[name][-1].actions).transpose(0, 1)
                 self._ages += 1
                 step = self._env.step(commands, self._ages >= self._horizon)
+                step = step if self._drop is None else self._drop(step)
                 seen.append(observation.flat)
                 steps.append(step)
                 observation = step.observation

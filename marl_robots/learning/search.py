@@ -40,7 +40,7 @@ class SearchActor(Actor):
     draws are fixed, and are stored with the weights: the same readings give the same action.
     """
 
-    TIED_SHARE = 0.05
+    SEARCHES = True
     draws: Tensor
 
     def __init__(self, group: Group, settings: SearchSettings) -> None:

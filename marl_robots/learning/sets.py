@@ -27,9 +27,13 @@ class SetEncoder(nn.Module):
             Mlp(copies, slots.width - 1, (width,), activation=torch.relu) for slots in group.sets
         )
         growth = sum(width - slots.count * slots.width for slots in group.sets)
+        self._seen = history * group.num_inputs
         self.size = history * (group.num_inputs + growth)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Any features after the readings pass through."""
+        if features.shape[-1] > self._seen:
+            return torch.cat((self(features[..., : self._seen]), features[..., self._seen :]), -1)
         agents = features.shape[0]
         frames, parts, done = features.reshape(agents, -1, self._inputs), [], 0
         for slots, layer in zip(self._sets, self.layers, strict=True):

@@ -79,7 +79,7 @@ def _error(label: str, high: float, trained: bool) -> Kind:
     return Kind(label, ERRORS, (0, high), (0, 1000), trained=trained)
 
 
-TEAM, RADIO = "second agent", "reading of a team-mate"
+TEAM, RADIO = "second agent", "radio or a reading of a team-mate"
 KINDS = {
     "mass": _factor("The robots' mass", 0.85, 1.2),
     "object_mass": _factor("The objects' mass", 0.85, 1.2, "object that moves"),

@@ -72,7 +72,7 @@ class Perturbed:
     def begin(self, worlds: Tensor) -> None:
         """After it. A robot that is gone has a negative vigour."""
         if self.draws.has("gone_robot"):
-            self._scenario.take_away(self._physics, (self._vigour < 0) & worlds.unsqueeze(1))
+            self._scenario.take_away(self._physics, self.gone & worlds.unsqueeze(1))
         true = self._wiring.read(self._physics).float()
         self._readings.begin(worlds, true[:, : self._inputs], self._seconds)
         renew(self._state, true[:, self._inputs :], worlds)
@@ -87,6 +87,11 @@ class Perturbed:
         self._readings.advance(true[:, : self._inputs], self._seconds)
         self._state.copy_(true[:, self._inputs :])
         self.draws.follow(terms, failed)
+
+    @property
+    def gone(self) -> Tensor:
+        """Shape (world, agent)."""
+        return self._vigour < 0
 
     def read(self) -> Tensor:
         return torch.cat((self._readings.held, self._state, self.draws.levels), dim=1)

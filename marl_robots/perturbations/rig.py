@@ -71,5 +71,5 @@ class Rig:
             "base that moves": self.shoves.any(),
             "servo": self.servos.any(),
             "second agent": len(self.spec.agents) > 1,
-            "reading of a team-mate": self.radio.any(),
+            "radio or a reading of a team-mate": self.radio.any() or self.spec.speakers,
         }[need]

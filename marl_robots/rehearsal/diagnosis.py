@@ -17,7 +17,7 @@ from marl_robots.core.errors import UserError
 from marl_robots.runtime.measurements import Measurements
 from marl_robots.runtime.ros.description import Description
 from marl_robots.runtime.ros.messages import TYPES, decoder, seconds
-from marl_robots.runtime.ros.settings import DESCRIPTION, STATUS
+from marl_robots.runtime.ros.settings import DESCRIPTION, STATUS, message_key
 from marl_robots.runtime.senses import MeasurementError
 
 MARGIN = 0.05
@@ -70,12 +70,13 @@ class _Replay:
         self._about = about
         self._decoders = {t: (TYPES[s.kind], decoder(s, about.hardware)) for t, s in about.inputs}
         self._measurements = Measurements(about.agent, about.hardware, math.inf, ())
-        own = (*self._decoders, *(output.topic for output in about.outputs))
+        self._heard = [about.topics[message_key(sender)] for sender in about.agent.hears]
+        own = (*self._decoders, *self._heard, *(output.topic for output in about.outputs))
         self._times: dict[str, list[float]] = {topic: [] for topic in own}
         self._delays: dict[str, list[float]] = defaultdict(list)
         self.topics = (*own, about.topics[STATUS])
         unknown = (-math.inf, math.inf)
-        self._trained = [about.hardware.ranges.get(c.name, unknown) for c in about.agent.inputs]
+        self._trained = [about.hardware.ranges.get(c.name, unknown) for c in about.agent.sensed]
         low, high = np.array(self._trained).T
         margin = np.maximum(MARGIN * (high - low), LEAST_MARGIN)
         self._allowed = low - margin, high + margin
@@ -91,6 +92,9 @@ class _Replay:
                 self._note_status(json.loads(message.data))
             return
         self._times[topic].append(now)
+        if topic in self._heard:
+            self._delays[topic].append(now - seconds(message.header.stamp))
+            return
         if topic in self._decoders:
             expected, decode = self._decoders[topic]
             if kind != expected:
@@ -123,7 +127,7 @@ class _Replay:
     def result(self) -> Diagnosis:
         about = self._about
         ends = zip(self._least.tolist(), self._most.tolist(), strict=True)
-        columns = zip(about.agent.inputs, self._outside.tolist(), ends, self._trained, strict=True)
+        columns = zip(about.agent.sensed, self._outside.tolist(), ends, self._trained, strict=True)
         outliers = [
             Outlier(channel.name, channel.unit, count / self._steps, seen, (trained[0], trained[1]))
             for channel, count, seen, trained in columns

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from marl_robots.core.messages import slots_of
 from marl_robots.core.step import VecEnv
 from marl_robots.rehearsal.instruments import Instruments
 from marl_robots.runtime.bundle import Bundle
@@ -69,13 +70,29 @@ class Rehearsed:
         for world, measured in enumerate(self._instruments.measure(observation, slice(None))):
             if not under_way[world]:
                 self._teams[world] = self._new_team()
+            self._deliver(self._teams[world], observation, world)
             commands.append(self._step(self._teams[world], measured))
         marks = {name: torch.ones_like(each) for name, each in memory.items()}
         return as_actions(self._bundle, commands), marks
 
+    def _deliver(
+        self, team: dict[str, Controller], observation: Mapping[str, Tensor], world: int
+    ) -> None:
+        """The messages that came through the simulator's radio."""
+        for group in (each for each in self.spec.groups if each.agents[0].hears):
+            heard = slots_of(group, observation[group.name][world]).tolist()
+            for agent, slots in zip(group.agents, heard, strict=True):
+                for sender, (fresh, *values) in zip(agent.hears, slots, strict=True):
+                    if fresh:
+                        own = team[agent.name]
+                        own.receive(sender, values, self._now - own.period / fresh)
+
     def _step(self, team: dict[str, Controller], measured: dict[str, Values]) -> dict[str, Values]:
         moving = [each for each in team.values() if each.state != "stopped"]
         commands = {name: each.step(measured[name]) for name, each in team.items()}
+        for name, each in team.items():
+            said = [command.name for command in each.spec.outputs[len(each.commands) :]]
+            commands[name] |= zip(said, each.message, strict=False)
         for culprit in (each for each in moving if each.state == "stopped"):
             self.stops[f"{culprit.spec.name}: {culprit.reason}"] += 1
             for mate in (each for each in team.values() if each.spec.side == culprit.spec.side):

@@ -3,12 +3,13 @@
 import math
 import os
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
 from marl_robots.core.errors import UserError, unknown_name
 from marl_robots.runtime.bundle import Bundle
+from marl_robots.runtime.inbox import Inbox
 from marl_robots.runtime.measurements import Measurements
 from marl_robots.runtime.roll_call import RollCall, State, Status
 from marl_robots.runtime.safety import Governor, Safety
@@ -49,7 +50,7 @@ class Controller:
         self.period: float = self.bundle.manifest["period_seconds"]
         self.timeout = safety.timeout_at(self.period)
         self._longest_gap = self.period + safety.lateness_at(self.period)
-        actuators = self.hardware.actuators
+        actuators = self.hardware.motors
         self.commands = tuple(each.name for each in actuators)
         own = [each.label for each in actuators if each.kind != "twist"]
         if joints is not None and sorted(joints) != sorted(own):
@@ -64,6 +65,9 @@ class Controller:
         self.needs = self._measurements.needs
         self._governor = Governor(actuators, safety, self.period)
         self._team = RollCall(mates, self.bundle.manifest["checksum"], self.timeout)
+        self._inbox = Inbox(self.spec, self.period)
+        self.message: list[float] = []
+        """What the last step said, if anything. Send it to the team-mates' `receive`."""
         self._graph = self.bundle.graphs[agent]
         self._row = np.zeros((1, len(self.spec.inputs)), np.float32)
         self._memory = np.zeros((1, self._graph.memory_size), np.float32)
@@ -80,6 +84,11 @@ class Controller:
             self._measurements.update(values, stamp if stamp is not None and stamp < now else now)
         except Exception as error:
             self.fail(error)
+
+    def receive(self, sender: str, message: Sequence[float], stamp: float | None = None) -> None:
+        """`stamp` is when it was sent. Without one, a late message is taken to be on time."""
+        now = self.clock()
+        self._inbox.put(sender, message, stamp if stamp is not None and stamp < now else now)
 
     def hear(self, status: Status) -> None:
         self._team.hear(status, self.clock())
@@ -143,6 +152,7 @@ class Controller:
 
     def step(self, values: Mapping[str, float] | None = None) -> Values:
         """It raises nothing: an exception is one more reason to stop."""
+        self.message = []
         if values is not None:
             self.update(values)
         try:
@@ -162,11 +172,12 @@ class Controller:
         self._stepped_at = self.clock()
         self._governor.begin(self._measurements.believed(self._stepped_at - self.timeout))
         self._memory = np.zeros_like(self._memory)
+        self._inbox.take(self._stepped_at)
         self.state = "active"
 
     def _act(self) -> Values:
         now = self.clock()
-        self._row[0] = self._measurements.read(now)
+        self._row[0] = (*self._measurements.read(now), *self._inbox.take(now))
         outputs, self._memory = self._graph(self._row, self._memory)
         wanted = outputs[0].tolist()
         if not math.isfinite(sum(wanted)):
@@ -175,5 +186,6 @@ class Controller:
         self._check_turn(self.clock())
         if self.state != "active":
             return dict(self.halt)
-        self._stepped_at = now
-        return dict(zip(self.commands, self._governor.govern(wanted), strict=True))
+        self._stepped_at, count = now, len(self.commands)
+        self.message = wanted[count:]
+        return dict(zip(self.commands, self._governor.govern(wanted[:count]), strict=True))

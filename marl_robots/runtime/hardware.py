@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Range = tuple[float, float]
-ActuatorKind = Literal["position", "velocity", "effort", "twist", "other"]
+ActuatorKind = Literal["position", "velocity", "effort", "twist", "other", "message"]
 SensorKind = Literal["joints", "imu", "odometry", "scan", "wrench", "pose", "motion", "readings"]
 POSE = (*(f"position.{axis}" for axis in "xyz"), *(f"orientation.{axis}" for axis in "xyzw"))
 MOTION = (*POSE, *(f"linear.{axis}" for axis in "xyz"))
@@ -77,6 +77,10 @@ class Hardware:
     """By reading: the joint positions that this robot can have."""
     ranges: Mapping[str, Range]
     """By reading: what it saw in simulation, under the perturbations of its training."""
+
+    @property
+    def motors(self) -> list[Actuator]:
+        return [each for each in self.actuators if each.kind != "message"]
 
     @staticmethod
     def from_dict(stored: Mapping[str, Any]) -> "Hardware":

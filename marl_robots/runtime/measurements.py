@@ -28,7 +28,7 @@ class Measurements:
         self._values: Values = dict.fromkeys(self.needs, math.nan)
         self._stamps = dict.fromkeys(self.needs, -math.inf)
         self._timeout, self._travel = timeout, hardware.travel
-        self._senses = Senses(agent.name, [channel.name for channel in agent.inputs], hardware)
+        self._senses = Senses(agent.name, [channel.name for channel in agent.sensed], hardware)
 
     def update(self, values: Mapping[str, float], stamp: float) -> None:
         """Names that are not needed are ignored."""

@@ -13,6 +13,7 @@ from marl_robots.scenarios.contest.soccer import Soccer
 from marl_robots.scenarios.contest.sumo import Sumo
 from marl_robots.scenarios.split import ants, arms, humanoids, pendulums, planar, swimmers
 from marl_robots.scenarios.split.mjcf import SplitMjcf
+from marl_robots.scenarios.team.briefed import Deception, Errand
 from marl_robots.scenarios.team.carrying import Carry
 from marl_robots.scenarios.team.coverage import Coverage
 from marl_robots.scenarios.team.doorway import Doorway
@@ -47,6 +48,8 @@ GAMES: dict[str, type[Scenario]] = {
     "carry": Carry,
     "coverage": Coverage,
     "pursuit": Pursuit,
+    "errand": Errand,
+    "deception": Deception,
     "soccer": Soccer,
     "ring": Sumo,
     "race": RunToGoal,

@@ -102,6 +102,10 @@ class Scenario(ABC):
     def take_away(self, sim: Physics, agents: Tensor) -> None:  # noqa: B027
         """Move the robots in the mask (world, agent) out of the way, if the game has room."""
 
+    def radio_places(self, sim: Physics) -> Tensor:
+        """Of the agents, as x + iy, in a game that has a radio."""
+        raise NotImplementedError
+
     def mark(self, sim: Physics) -> Any:
         """Whatever `judge` needs to remember from before the step."""
         return None

@@ -48,7 +48,7 @@ class Sparring(nn.Module):
         else:
             spread = actor.log_noise.exp() if isinstance(actor, GaussianActor) else self.spread
             action = actor.best_action(outputs) + noise.unsqueeze(1) * spread
-        return actor.command(action).squeeze(1), memory.squeeze(1)
+        return actor.command(action).squeeze(1), actor.echoed(memory, action).squeeze(1)
 
 
 class PoolOpponents:

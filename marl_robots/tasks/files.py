@@ -13,7 +13,7 @@ TASK_FORMAT = 1
 MAX_BYTES = 1_000_000
 TEXTS = ("name", "description", "algo")
 TABLES = ("env", "rewards", "perturbations", "train", "learner", "selfplay", "tuned")
-NESTED = ("robots", "objects", "practice")
+NESTED = ("robots", "objects", "radio", "practice")
 
 Tables = dict[str, Any]
 

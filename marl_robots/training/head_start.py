@@ -60,10 +60,14 @@ def _imitate(team: ActorTeam, teacher: Policy, env: VecEnv) -> None:
         )
         actor.normaliser.update(readings)
         own, memories = team.initial_memory(WORLDS)[name], []
-        for each, ended in zip(readings.split(WORLDS, dim=1), fresh, strict=True):
+        actions = (targets - actor.centre) / actor.reach
+        steps = zip(readings.split(WORLDS, dim=1), actions.split(WORLDS, dim=1), fresh, strict=True)
+        for each, action, ended in steps:
             memories.append(own)
-            own = actor.think(each, own)[2].detach().masked_fill(ended, 0.0)
-        remembered, actions = torch.cat(memories, dim=1), (targets - actor.centre) / actor.reach
+            # With noise on its own last actions, or it would learn just to repeat them.
+            echo = action + NOISE * torch.randn(action.shape, generator=generator)
+            own = actor.echoed(actor.think(each, own)[2], echo).detach().masked_fill(ended, 0.0)
+        remembered = torch.cat(memories, dim=1)
         optimiser = ClippedAdam((p for n, p in actor.named_parameters() if n != "log_noise"), 1.0)
         for update in range(UPDATES):
             rows = torch.randint(readings.shape[1], (BATCH,), generator=generator)

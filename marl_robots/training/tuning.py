@@ -37,6 +37,7 @@ TEAM_TUNING: Tuning = {
         "batch_size": 256,
         "n_step": 3,
     },
+    **{name: {"messages": "commnet"} for name in ("ippo", "mappo", "coma")},
     **{name: {"share_weights": False} for name in ("happo", "hasac")},
     **{name: {"average_rewards": True} for name in ("facmac", "comix", "covdn")},
 }

@@ -325,7 +325,7 @@ def test_smoothness_terms_by_hand():
         ({"mass": [2, 1]}, "a lower and a higher one"),
         ({"mass": 0}, "from 0.01 to 100"),
         ({"mass": "heavy"}, "perturbations.mass"),
-        ({"radio_loss": 0.1}, "needs a reading of a team-mate"),
+        ({"radio_loss": 0.1}, "needs a radio or a reading"),
         ({"action_delay": 9}, "200 control steps"),
         ({"timestep": [0.001, 0.002]}, "perturbations.timestep"),
         ({"timestep": 1e-9}, "substeps"),

@@ -159,7 +159,7 @@ def test_a_contest_and_a_team_that_scores_nothing():
     ("options", "message"),
     [
         ({"only": ["fricton"]}, "Did you mean 'friction'"),
-        ({"only": ["radio_loss"]}, "needs a reading"),
+        ({"only": ["radio_loss"]}, "needs a radio"),
         ({"bounds": {"mass": [3, 1]}}, "bounds.mass"),
         ({"episodes": 1}, "episodes"),
         ({"threshold": 80}, "threshold"),

@@ -11,6 +11,8 @@ from marl_robots.learning.on_policy import Experience, OnPolicyLearner, PpoSetti
 
 
 class Mappo(OnPolicyLearner, recordable=True):
+    relays = True
+
     def __init__(self, env: VecEnv, settings: PpoSettings, generator: torch.Generator) -> None:
         super().__init__(env, settings, generator)
         self.optimiser = self.optimiser_for(self.team)

@@ -30,9 +30,9 @@ class Description:
         agent: AgentSpec, hardware: Hardware, period: float, settings: Settings, namespace: str
     ) -> "Description":
         topics, outputs = settings.resolved(namespace), []
-        if twist := [each for each in hardware.actuators if each.kind == "twist"]:
+        if twist := [each for each in hardware.motors if each.kind == "twist"]:
             outputs.append(Output(topics[TWIST], TYPES[settings.twist_type], twist))
-        if joints := [each for each in hardware.actuators if each.kind != "twist"]:
+        if joints := [each for each in hardware.motors if each.kind != "twist"]:
             if (order := settings.joints) is not None:
                 joints.sort(key=lambda each: order.index(each.label))
             outputs.append(Output(topics[JOINTS], TYPES[settings.joint_type], joints))

@@ -15,7 +15,14 @@ from marl_robots.runtime.roll_call import Status
 from marl_robots.runtime.ros import graph
 from marl_robots.runtime.ros.description import Description
 from marl_robots.runtime.ros.messages import TEXT, TYPES, Decoder, decoder, seconds, write_commands
-from marl_robots.runtime.ros.settings import DESCRIPTION, ORDERS, STATUS, Settings
+from marl_robots.runtime.ros.settings import (
+    DESCRIPTION,
+    MESSAGE,
+    ORDERS,
+    STATUS,
+    Settings,
+    message_key,
+)
 from marl_robots.runtime.senses import Values
 from marl_robots.runtime.signals import on_signals
 
@@ -39,7 +46,7 @@ class ControllerNode:
             for name, each in node.get_parameters_by_prefix("").items()
             if not name.startswith(ROS_OWN_PARAMETERS)
         }
-        settings = Settings.from_parameters(given, hardware)
+        settings = Settings.from_parameters(given, spec, hardware)
         side = [each.name for each in bundle.spec.agents if each.side == spec.side and each != spec]
         mates = () if settings.alone else settings.mates or side
         self.controller = controller = Controller(
@@ -61,6 +68,13 @@ class ControllerNode:
             is_placed = sensor.kind in ("pose", "motion")
             sense = functools.partial(self._sense, topic, decoder(sensor, hardware), is_placed)
             member.listen(topic, TYPES[sensor.kind], sense, graph.SENSED)
+        for sender in spec.hears:
+            receive = functools.partial(self._receive, sender)
+            member.listen(
+                about.topics[message_key(sender)], TYPES["readings"], receive, graph.SENSED
+            )
+        if spec.message_bits:
+            self._voice = member.speaker(about.topics[MESSAGE], TYPES["readings"], graph.SENT)
         member.listen(about.topics[STATUS], TEXT, self._hear, graph.SHARED)
         member.listen(about.topics[ORDERS], TEXT, lambda m: self._obey(m.data), graph.SHARED)
         self._status, self._order = (
@@ -106,9 +120,16 @@ class ControllerNode:
         self._pacer.note(topic, now)
         self._step_if_due(now)
 
+    def _receive(self, sender: str, message: Any) -> None:
+        self.controller.receive(sender, message.position, seconds(message.header.stamp) or None)
+
     def _step_if_due(self, now: float) -> None:
         if self._pacer.is_due(now, self.controller.state != "active"):
             self._send(self.controller.step())
+            if self.controller.message:
+                message, send = self._voice
+                message.position = self.controller.message
+                send()
         self._tell_changes()
 
     def _send(self, commands: Values) -> None:

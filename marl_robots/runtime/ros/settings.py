@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from marl_robots.core.errors import UserError, unknown_name
+from marl_robots.core.specs import AgentSpec
 from marl_robots.runtime.hardware import Hardware, Sensor
 from marl_robots.runtime.safety import Safety
 
 SENSOR_TOPICS = {"joints": "joint_states", "odometry": "odom"}
-TWIST, JOINTS = "cmd_vel", "commands"
+TWIST, JOINTS, MESSAGE = "cmd_vel", "commands", "message"
 STATUS, ORDERS, DESCRIPTION = "status", "orders", "description"
 CHOICES = {
     "twist_type": ("TwistStamped", "Twist"),
@@ -31,7 +32,11 @@ def topic_key(sensor: Sensor) -> str:
     return SENSOR_TOPICS.get(sensor.kind, sensor.kind)
 
 
-def default_topics(hardware: Hardware) -> dict[str, str]:
+def message_key(sender: str) -> str:
+    return f"{ros_name(sender)}_{MESSAGE}"
+
+
+def default_topics(agent: AgentSpec, hardware: Hardware) -> dict[str, str]:
     """A name that does not start with a slash lies under the robot's namespace."""
     topics = {}
     for sensor in hardware.sensors:
@@ -39,8 +44,9 @@ def default_topics(hardware: Hardware) -> dict[str, str]:
         if sensor.subject:
             root = "" if sensor.kind == "wrench" else "/"
             topics[key] = f"{root}{ros_name(sensor.subject)}/{sensor.kind}"
-    outputs = (TWIST if each.kind == "twist" else JOINTS for each in hardware.actuators)
-    return topics | {name: name for name in outputs}
+    outputs = (TWIST if each.kind == "twist" else JOINTS for each in hardware.motors)
+    topics |= {message_key(sender): f"/{ros_name(sender)}/{MESSAGE}" for sender in agent.hears}
+    return topics | {name: name for name in (*outputs, *[MESSAGE] * bool(agent.message_bits))}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,10 +65,12 @@ class Settings:
     safety: Safety = field(default_factory=Safety)
 
     @staticmethod
-    def from_parameters(parameters: Mapping[str, Any], hardware: Hardware) -> "Settings":
+    def from_parameters(
+        parameters: Mapping[str, Any], agent: AgentSpec, hardware: Hardware
+    ) -> "Settings":
         """Their names are flat, such as `safety.limits.twist.linear`."""
         known = [each.name for each in fields(Settings)]
-        topics, safety, plain = default_topics(hardware), dict[str, Any](), {}
+        topics, safety, plain = default_topics(agent, hardware), dict[str, Any](), {}
         for name, value in parameters.items():
             section, _, rest = name.partition(".")
             setting, _, command = rest.partition(".")

@@ -14,6 +14,7 @@ from marl_robots.robots.robot import Robot
 from marl_robots.robots.settings import RobotSettings
 
 MAX_ROBOTS = 64
+MAX_VALUES, MAX_VALUE_BITS = 256, 8
 # The ant's file leaves its ankles outside their own limits.
 STANCES = {"ant": {"ankle_1": 1.0, "ankle_2": -1.0, "ankle_3": -1.0, "ankle_4": 1.0}}
 Angle = Annotated[Positive, Field(le=360)]
@@ -72,6 +73,31 @@ class Scan:
         """Of the rays, anticlockwise from the right."""
         shares = ((number + 0.5) / self.rays - 0.5 for number in range(self.rays))
         return [share * math.radians(self.field_of_view) for share in shares]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RadioSettings:
+    bits: Annotated[Count, Field(le=MAX_VALUES * MAX_VALUE_BITS)]
+    """In each speaker's message of each step."""
+    values: Annotated[Count, Field(le=MAX_VALUES)] | None = None
+    """How many numbers share them. By default each bit is one."""
+    speakers: Annotated[list[str], Field(min_length=1)] | None = None
+    """Kinds of robot. By default, the whole team."""
+
+    def __post_init__(self) -> None:
+        if (
+            self.bits % self.size
+            or self.bits > MAX_VALUE_BITS * self.size
+            or self.size > MAX_VALUES
+        ):
+            raise UserError(
+                f"A message has up to {MAX_VALUES} values, each with a whole number of bits from 1 "
+                f"to {MAX_VALUE_BITS}. Change env.radio.bits or env.radio.values."
+            )
+
+    @property
+    def size(self) -> int:
+        return self.values or self.bits
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import torch
 from torch import Tensor
@@ -13,12 +13,13 @@ from torch import Tensor
 from marl_robots.core.errors import UserError, unknown_name
 from marl_robots.core.physics import Physics
 from marl_robots.core.seeds import generator_for
-from marl_robots.core.specs import AgentSpec, Channel, TeamSpec
+from marl_robots.core.settings import table_of
+from marl_robots.core.specs import RADIO, SAY, AgentSpec, Channel, Command, TeamSpec
 from marl_robots.robots.settings import PathText
 from marl_robots.scenarios.base import Outcome, Wiring
 from marl_robots.scenarios.team import senses
 from marl_robots.scenarios.team.arena import Arena, limited
-from marl_robots.scenarios.team.members import Squad
+from marl_robots.scenarios.team.members import RadioSettings, Squad
 from marl_robots.scenarios.team.rules import Rules
 from marl_robots.scenarios.team.tracking import DEFAULT_SLOTS, Tracker
 from marl_robots.scenarios.team.world import World, seen_from
@@ -29,11 +30,16 @@ AWAY = 10.0
 STATE_UNITS = ("m", "m", "", "", "m/s", "m/s", "rad/s", "m")
 
 
+def _padded(values: Tensor, room: int) -> Tensor:
+    return torch.nn.functional.pad(values, (0, room)) if room else values
+
+
 @dataclass(frozen=True, kw_only=True)
 class TeamScenario(Arena):
     """A game overrides `things`, `layout`, `rewards`, `success` and `failure`, or some of them."""
 
     rules: PathText | None = None
+    radio: Annotated[RadioSettings | None, table_of(RadioSettings, "env.radio")] = None
 
     WEIGHTS: ClassVar[Mapping[str, float]] = {}
     """Of the terms whose weight is not 1."""
@@ -56,6 +62,10 @@ class TeamScenario(Arena):
         """Their commands, shape (world, robot, command)."""
         raise NotImplementedError
 
+    def briefing(self, squad: Squad) -> list[senses.Sense]:
+        """What that kind of robot is told, rather than senses."""
+        return []
+
     def trackers(self, squad: Squad) -> list[Tracker]:
         trackers, spans = [], self.atlas.spans
         for name, settings in squad.kind.tracks.items():
@@ -77,7 +87,7 @@ class TeamScenario(Arena):
         found = []
         for squad in self.squads:
             tracked = [senses.Sense(each.channels, each.read) for each in self.trackers(squad)]
-            found.append([*senses.on_board(self.compiled, squad), *tracked])
+            found.append([*senses.on_board(self.compiled, squad), *tracked, *self.briefing(squad)])
             if not found[-1]:
                 raise UserError(f"env.robots.{squad.name} senses nothing. Give it a sensor.")
         return found
@@ -94,13 +104,48 @@ class TeamScenario(Arena):
         }
 
     @cached_property
+    def _speakers(self) -> list[str]:
+        """Only the team has a radio."""
+        if self.radio is None:
+            return []
+        team = {squad.name: squad.names for squad in self._team}
+        for kind in self.radio.speakers or ():
+            if kind not in team:
+                raise unknown_name("kind of robot in env.radio.speakers", kind, team)
+        if self.size < 2:
+            raise UserError("A radio needs a second robot to hear it. Take out env.radio.")
+        return [
+            name for kind in team if kind in (self.radio.speakers or team) for name in team[kind]
+        ]
+
+    def _with_radio(self, agent: AgentSpec) -> AgentSpec:
+        if self.radio is None or agent.kind in self.RIVALS:
+            return agent
+        numbers, speaks = range(self.radio.size), agent.name in self._speakers
+        hears = tuple(name for name in self._speakers if name != agent.name)
+        parts = ("fresh", *map(str, numbers))
+        heard = [
+            Channel(f"heard.{i}.{part}", "", RADIO) for i in range(len(hears)) for part in parts
+        ]
+        said = [Command(f"{SAY}{number}]", -1.0, 1.0) for number in numbers if speaks]
+        return dataclasses.replace(
+            agent,
+            inputs=(*agent.inputs, *heard),
+            outputs=(*agent.outputs, *said),
+            message_bits=self.radio.bits * speaks,
+            hears=hears,
+        )
+
+    @cached_property
     def spec(self) -> TeamSpec:
         agents = tuple(
-            AgentSpec(
-                name,
-                tuple(c for each in own for c in each.channels),
-                squad.robot.commands,
-                squad.name,
+            self._with_radio(
+                AgentSpec(
+                    name,
+                    tuple(c for each in own for c in each.channels),
+                    squad.robot.commands,
+                    squad.name,
+                )
             )
             for squad, own in zip(self.squads, self._senses, strict=True)
             for name in squad.names
@@ -112,7 +157,15 @@ class TeamScenario(Arena):
             for part, unit in zip(STATE_PARTS, STATE_UNITS, strict=True)
         ]
         shared = all(term.dim() == 1 for term in self._trial[0].terms.values())
-        return TeamSpec(agents, (*state, *self._state_columns), shared)
+        said = [
+            Channel(f"{agent.name}.said.{number}", "", RADIO)
+            for agent in agents
+            for number in range(agent.message_size)
+        ]
+        return TeamSpec(agents, (*state, *self._state_columns, *said), shared)
+
+    def radio_places(self, sim: Physics) -> Tensor:
+        return self.look(sim).everything.place[:, : len(self.spec.agents)]
 
     def look(self, sim: Physics) -> World:
         return World(self.atlas, sim.qpos, sim.qvel, sim.derived.get("xpos"))
@@ -138,13 +191,18 @@ class TeamScenario(Arena):
         limits = torch.tensor([(c.low, c.high) for c in self.spec.commands]).T
         columns = dict(zip(self.cast, self.spec.group_outputs.values(), strict=False))
 
+        # The radio fills in these columns.
+        heard = [group.agents[0].heard_size for group in self.spec.groups]
+        said = sum(agent.message_size for agent in self.spec.speakers)
+
         def read(sim: Physics) -> Tensor:
             world = self.look(sim)
             seen = [
-                torch.cat([each.read(sim, world) for each in own], 2).flatten(1)
-                for own in self._senses
+                _padded(torch.cat([each.read(sim, world) for each in own], 2), room).flatten(1)
+                for own, room in zip(self._senses, heard, strict=True)
             ]
-            return torch.cat((*seen, self._privileged(world), world.state[:, joints]), dim=1)
+            state = (self._privileged(world), world.state[:, joints])
+            return _padded(torch.cat((*seen, *state), dim=1), said)
 
         def drive(sim: Physics, actions: Tensor, before: World) -> Tensor:
             actions = limited(actions, *limits)
@@ -153,7 +211,8 @@ class TeamScenario(Arena):
                 if name in self.PUPPETS:
                     commands = self.steer(name, before)
                 else:
-                    commands = actions[:, columns[name]].unflatten(1, (-1, len(mixing)))
+                    own = actions[:, columns[name]].unflatten(1, (len(self.cast[name].names), -1))
+                    commands = own[..., : len(mixing)]
                 controls.append((commands @ mixing).flatten(1))
             return torch.cat(controls, dim=1)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from marl_robots.core.errors import UserError
 from marl_robots.core.specs import AgentSpec, Command, TeamSpec
@@ -63,7 +64,8 @@ class Script:
 
     def drive(self, seen: Readings, wish: Tensor) -> Tensor:
         """The commands for the velocity that it wishes for."""
-        return twist_towards(wish, seen.agent.outputs)
+        outputs, silence = seen.agent.outputs, seen.agent.message_size
+        return functional.pad(twist_towards(wish, outputs[: len(outputs) - silence]), (0, silence))
 
     def initial_memory(self, worlds: int) -> dict[str, Tensor]:
         return no_memory(self.spec, worlds)
