@@ -3,10 +3,11 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS_INSTALLED := .venv-peers/.installed
 TEST_ROBOTS := .venv/robots/.installed
+TEST_ROS := .venv/ros/.installed
 
 .PHONY: install demo test lint bench bench-learning bench-teams bench-contests bench-robustness bench-gpu
 
-install: $(INSTALLED) $(TEST_ROBOTS)
+install: $(INSTALLED) $(TEST_ROBOTS) $(TEST_ROS)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -20,6 +21,11 @@ $(TEST_ROBOTS): constraints.txt | $(INSTALLED)
 		hello-robot-stretch-urdf mjlab
 	touch $@
 
+$(TEST_ROS): tests/ros-requirements.txt constraints.txt | $(INSTALLED)
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --constraint constraints.txt --requirement $<
+	touch $@
+
 # Each demo gets a folder of its own, as a run is never overwritten.
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
@@ -31,7 +37,7 @@ demo: $(INSTALLED)
 	@echo "Watch it:           $(BIN)/marl-robots play $(DEMO)"
 	@echo "Or with no display: $(BIN)/marl-robots play $(DEMO) --video cheetah.mp4"
 
-test: lint $(TEST_ROBOTS)
+test: lint $(TEST_ROBOTS) $(TEST_ROS)
 	$(BIN)/pytest
 
 lint: $(INSTALLED)

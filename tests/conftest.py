@@ -1,5 +1,6 @@
 import pytest
 import torch
+from arms import arms_env
 from emulated_graphs import EmulatedCapture
 from games import ITERATION, QUICK
 
@@ -58,3 +59,14 @@ def emulated_graphs(monkeypatch):
     """Envs on the warp back end, and their learners, record and replay as they do on a GPU."""
     monkeypatch.setitem(recording.CAPTURES, "cpu", EmulatedCapture)
     return EmulatedCapture
+
+
+@pytest.fixture(scope="session")
+def arms_bundle(tmp_path_factory):
+    """See `arms.py`. Its actors have every kind of memory."""
+    folder = tmp_path_factory.mktemp("arms")
+    learner = QUICK["learner"] | {"history": 2, "action_history": 2, "gru_size": 4, "set_width": 4}
+    settings = QUICK | {"env": arms_env(folder), "learner": learner | {"learning_rate": 0.05}}
+    run = mr.train("team", steps=2 * ITERATION, out=folder / "run", **settings)
+    mr.export_team(run, folder / "my bundle", trust=True)
+    return folder / "my bundle"

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,7 @@ class StandIn:
     """It learns each robot's topics from the description that its node publishes."""
 
     def __init__(self, member: graph.Member, bundle: Bundle) -> None:
-        self._member, self._period = member, bundle.manifest["period_seconds"]
+        self.member, self._period = member, bundle.manifest["period_seconds"]
         self.agents = bundle.spec.agent_names
         self.statuses: dict[str, Status] = {}
         self.descriptions: dict[str, Description] = {}
@@ -32,12 +33,12 @@ class StandIn:
         self._held: dict[str, Values] = {name: {} for name in self.agents}
         self._sensors: dict[str, tuple[Any, Callable[[], None], list[tuple[str, Any]]]] = {}
         self._orders: dict[str, tuple[Any, Callable[[], None]]] = {}
-        self._due = self.published_at
+        self._due = self._began = self.published_at
         for name in self.agents:
             member.listen(f"/{ros_name(name)}/{DESCRIPTION}", TEXT, self._meet, graph.LATCHED)
 
     def _meet(self, message: Any) -> None:
-        about, member = Description.from_json(message.data), self._member
+        about, member = Description.from_json(message.data), self.member
         if (name := about.agent.name) in self.descriptions or name not in self.agents:
             return
         self.descriptions[name] = about
@@ -82,7 +83,7 @@ class StandIn:
             values = {name: x for agent, _ in readers for name, x in measured[agent].items()}
             needs = list(dict.fromkeys(name for _, sensor in readers for name in sensor.needs))
             agent, sensor = readers[0]
-            whole = type(sensor)(sensor.kind, sensor.subject, needs)
+            whole = replace(sensor, needs=needs)
             encode(whole, self.descriptions[agent].hardware, values, message)
             sends += [] if topic in silent else [send]
         self.received = {name: [] for name in self.agents}
@@ -96,7 +97,7 @@ class StandIn:
         that the real delay of a command has its effect."""
         self._due = max(self._due + self._period, self._began + self._period / 2)
         while (left := self._due - time.monotonic()) > 0:
-            self._member.spin(left)
+            self.member.spin(left)
         means = {}
         for agent, held in self._held.items():
             means[agent] = mean = dict(held)
@@ -105,5 +106,5 @@ class StandIn:
                 for name, value in commands.items():
                     mean[name] = mean.get(name, value) + share * (value - held.get(name, value))
                 held.update(commands)
-        self._member.flush()
+        self.member.flush()
         return means

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import mujoco
 import numpy as np
 import onnx
 import onnxruntime
@@ -15,7 +16,7 @@ import marl_robots as mr
 from marl_robots.export.graph import to_onnx, verify
 from marl_robots.learning.actor import Actor, ActorSettings
 from marl_robots.learning.search import SearchActor, SearchSettings
-from marl_robots.runtime.bundle import Graph
+from marl_robots.runtime.bundle import Graph, checksum_of
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +36,7 @@ def bundle(exported):
     [
         ("mappo", {"share_weights": True, "history": 3}),
         ("happo", {"gru_size": 5}),
-        ("ippo", {}),
+        ("coma", {"action_history": 2, "history": 2}),
         ("maddpg", {"ensemble_size": 2, "history": 2}),
         ("hasac", {}),
         ("comix", {"gru_size": 3}),
@@ -78,7 +79,12 @@ def test_a_graph_runs_in_plain_onnxruntime_and_holds_no_paths(bundle, hopper_run
     seen, _ = mr.parallel_env("hopper-3x1").reset(seed=0)
     session = onnxruntime.InferenceSession(bundle / "agent_1.onnx")
     (commands,) = session.run(["commands"], {"readings": seen["agent_1"][None].astype(np.float32)})
-    assert commands[0] == pytest.approx(mr.load_team(hopper_run).act(seen)["agent_1"], abs=1e-5)
+    model = mr.parallel_env("hopper-3x1").simulation.scenario.compiled
+    data = mujoco.MjData(model)
+    data.ctrl[1] = mr.load_team(hopper_run).act(seen)["agent_1"][0]
+    mujoco.mj_forward(model, data)
+    assert commands[0] == pytest.approx(data.joint("leg_joint").qfrc_actuator, abs=1e-3)
+    assert session.get_modelmeta().custom_metadata_map["joint_names"] == "leg_joint"
     assert b".py" not in (bundle / "agent_1.onnx").read_bytes()
 
 
@@ -114,8 +120,30 @@ def test_a_bundle_is_never_overwritten(bundle, hopper_run):
         mr.export_team(hopper_run, bundle)
 
 
+def edited(*pairs):
+    def edit(path):
+        for old, new in zip(pairs[::2], pairs[1::2], strict=True):
+            assert old in path.read_text()
+            path.write_text(path.read_text().replace(old, new))
+
+    return edit
+
+
+def swap_graphs(path):
+    """With a checksum to match, so that only the self-test can tell."""
+    manifest = json.loads(path.read_text())
+    manifest["graphs"]["agent_0"] = "agent_2.onnx"
+    path.write_text(json.dumps(manifest | {"checksum": checksum_of(manifest)}))
+
+
+def test_a_manifest_with_other_line_endings_is_the_same(bundle):
+    path = bundle / "manifest.json"
+    path.write_text(path.read_text(), "utf-8-sig", newline="\r\n")
+    assert len(mr.load_team(bundle).spec.agents) == 3
+
+
 def newer(path):
-    path.write_text(json.dumps({**json.loads(path.read_text()), "format": 2}))
+    path.write_text(json.dumps({**json.loads(path.read_text()), "format": 3}))
 
 
 @pytest.mark.parametrize(
@@ -124,6 +152,14 @@ def newer(path):
         ("agent_0.onnx", lambda path: path.write_bytes(b"x"), "has changed"),
         ("agent_0.onnx", Path.unlink, "is missing"),
         ("manifest.json", lambda path: path.write_text("{"), "is corrupt"),
+        ("manifest.json", edited('"high": 200.0', '"high": 900.0'), "has changed"),
+        (
+            "manifest.json",
+            edited('"format": 2', '"format": 1', '"safe": 0', '"safe": 9'),
+            "changed",
+        ),
+        ("manifest.json", swap_graphs, "fails its self-test"),
+        ("self-test.npz", lambda path: path.write_bytes(b"x"), "has changed"),
         ("manifest.json", newer, "Upgrade marl-robots"),
     ],
 )

@@ -1,0 +1,29 @@
+"""Running Python against real rclpy, where DDS can reach nothing but loopback."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+PYTHON = Path(sys.prefix) / "ros/bin/python"
+"""`make install` gives it rclpy, NumPy and onnxruntime, and nothing else of ours."""
+ISOLATED = ["unshare", "--net", "--map-root-user", "sh", "-c"]
+LOOPBACK = 'ip link set lo up multicast on && exec "$@"'
+
+
+def run_with_ros(code, *arguments, **options):
+    """`code` can import all that we can. The nodes that it starts see only the runtime's needs."""
+    script = f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n{code}"
+    command = [*ISOLATED, LOOPBACK, "-", PYTHON, "-c", script, *map(str, arguments)]
+    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+    logs = PYTHON.parents[1] / "log"
+    changes = {"PYTHONPATH": str(ROOT), "PATH": path, "ROS_LOG_DIR": str(logs)}
+    return subprocess.run(command, env=os.environ | changes, text=True, **options)
+
+
+def run_file_with_ros(path, *arguments, **options):
+    return run_with_ros(
+        f"import runpy; runpy.run_path({str(path)!r}, None, '__main__')", *arguments, **options
+    )
