@@ -1,25 +1,20 @@
 """A report as one HTML page, which needs no script and no other file."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from html import escape
 
+from marl_robots.core.pages import document, tag, text
 from marl_robots.envs.drawing import agent_colour
 from marl_robots.perturbations.catalogue import FAR
 from marl_robots.stress.findings import Findings, Measure, Report, Sweep
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 340, 170, 46, 18, 8, 24
 STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1d2330; max-width: 1100px; margin: 2em auto;
-       padding: 0 1em; background: white }
-h1, h3, code, th { overflow-wrap: anywhere } h2 { margin-top: 1.6em } h3 { margin: 0 }
 .cards { display: grid; gap: 1em; grid-template-columns: repeat(auto-fit, minmax(290px, 1fr)) }
 .card { border-left: 6px solid; background: #f4f6f9; padding: .8em 1em } .card p { margin: .4em 0 }
 .curves { grid-template-columns: repeat(auto-fill, minmax(290px, 1fr)) }
-.scroll { overflow-x: auto } table { border-collapse: collapse; width: 100% }
-th, td { text-align: left; padding: .25em .7em; border-bottom: 1px solid #dde1e8 }
-.broken { color: #b3261e; font-weight: 600 } .faint { color: #5d6678 }
+.broken { color: #b3261e; font-weight: 600 }
 code { display: block; background: #e8ebf0; padding: .6em; font-size: 12px; user-select: all }
-figure { margin: 0 } svg { width: 100% } svg text { font-size: 10px; fill: #5d6678 }
+svg { width: 100% } svg text { font-size: 10px; fill: #5d6678 }
 """
 
 
@@ -30,30 +25,18 @@ def _colour(number: int) -> str:
     )
 
 
-def _tag(name: str, *inside: str, **attributes: object) -> str:
-    """`inside` is HTML already."""
-    pairs = (
-        f' {key.strip("_").replace("_", "-")}="{escape(str(v))}"' for key, v in attributes.items()
-    )
-    return f"<{name}{''.join(pairs)}>{''.join(inside)}</{name}>"
-
-
-def _text(name: str, text: str, **attributes: object) -> str:
-    return _tag(name, escape(text), **attributes)
-
-
 def _cards(report: Report, contents: Iterable[Iterable[str]]) -> str:
     cards = (
-        _tag(
+        tag(
             "div",
-            _text("h3", team.team),
+            text("h3", team.team),
             *own,
             class_="card",
             style=f"border-color: {_colour(number)}",
         )
         for number, (team, own) in enumerate(zip(report.teams, contents, strict=True))
     )
-    return _tag("div", *cards, class_="cards")
+    return tag("div", *cards, class_="cards")
 
 
 def _scored(report: Report, measure: Measure) -> str:
@@ -64,22 +47,22 @@ def _scored(report: Report, measure: Measure) -> str:
 
 def _breaking_cells(sweep: Sweep) -> str:
     if sweep.breaking_point is None:
-        return _text("td", "none of the levels tried", class_="faint") + _text("td", "")
+        return text("td", "none of the levels tried", class_="faint") + text("td", "")
     style = "broken" * (sweep.margin is not None and sweep.margin < 1)
     texts = (sweep.amount(sweep.breaking_point), f"{sweep.margin:.1f}" if sweep.margin else "")
-    return "".join(_text("td", text, class_=style) for text in texts)
+    return "".join(text("td", each, class_=style) for each in texts)
 
 
 def _ranking(report: Report, rows: Sequence[Sequence[Sweep]]) -> str:
     names = ["Perturbation", "Bounds"]
     names += [name for team in report.teams for name in (f"{team.team} breaks at", "Margin")]
-    lines = [_tag("tr", *(_text("th", name) for name in names))]
+    lines = [tag("tr", *(text("th", name) for name in names))]
     for row in rows:
         ends = [x for x in report.bounds.get(row[0].name, ()) if x != row[0].nominal]
         bounds = "to " * (len(ends) == 1) + " to ".join(map(row[0].amount, ends))
-        cells = (_text("td", row[0].label), _text("td", bounds), *map(_breaking_cells, row))
-        lines.append(_tag("tr", *cells))
-    return _tag("div", _tag("table", *lines), class_="scroll")
+        cells = (text("td", row[0].label), text("td", bounds), *map(_breaking_cells, row))
+        lines.append(tag("tr", *cells))
+    return tag("div", tag("table", *lines), class_="scroll")
 
 
 def _curve(report: Report, row: Sequence[Sweep], span: tuple[float, float]) -> Iterator[str]:
@@ -101,39 +84,39 @@ def _curve(report: Report, row: Sequence[Sweep], span: tuple[float, float]) -> I
                 "width": pitch + 0.2,
                 "height": HEIGHT - TOP - BOTTOM,
             }
-            yield _tag("rect", fill="#e9f0e4", **band)
+            yield tag("rect", fill="#e9f0e4", **band)
         level = point.level
         label = level if isinstance(level, str) else "any" if level == FAR else f"{level:.2g}"
         weight = "bold" if level == row[0].nominal else "normal"
-        yield _text("text", label, x=x, y=HEIGHT - 8, text_anchor="middle", font_weight=weight)
+        yield text("text", label, x=x, y=HEIGHT - 8, text_anchor="middle", font_weight=weight)
     for score in (least, (least + most) / 2, most):
-        yield _tag("line", x1=LEFT, x2=WIDTH - RIGHT, y1=y(score), y2=y(score), stroke="#d5d9e0")
-        yield _text("text", report.shown(score), x=LEFT - 4, y=y(score) + 3, text_anchor="end")
+        yield tag("line", x1=LEFT, x2=WIDTH - RIGHT, y1=y(score), y2=y(score), stroke="#d5d9e0")
+        yield text("text", report.shown(score), x=LEFT - 4, y=y(score) + 3, text_anchor="end")
     for number, (team, sweep) in enumerate(zip(report.teams, row, strict=True)):
         colour, pairs = _colour(number), list(zip(xs, sweep.points, strict=True))
         limit = y(report.floor + report.threshold * (team.nominal.score - report.floor))
-        yield _tag(
+        yield tag(
             "line", x1=LEFT, x2=WIDTH - RIGHT, y1=limit, y2=limit, stroke=colour, stroke_dasharray=3
         )
         path = " ".join(f"{x},{y(point.score)}" for x, point in pairs)
-        yield _tag("polyline", points=path, fill="none", stroke=colour, stroke_width=1.6)
+        yield tag("polyline", points=path, fill="none", stroke=colour, stroke_width=1.6)
         for x, point in pairs:
             low, high = map(y, point.interval)
-            yield _tag("line", x1=x, x2=x, y1=low, y2=high, stroke=colour, opacity=0.5)
-            hint = _text("title", f"{sweep.amount(point.level)}: {_scored(report, point)}")
+            yield tag("line", x1=x, x2=x, y1=low, y2=high, stroke=colour, opacity=0.5)
+            hint = text("title", f"{sweep.amount(point.level)}: {_scored(report, point)}")
             fill = colour if point.trained else "white"
-            yield _tag("circle", hint, cx=x, cy=y(point.score), r=3.2, stroke=colour, fill=fill)
+            yield tag("circle", hint, cx=x, cy=y(point.score), r=3.2, stroke=colour, fill=fill)
 
 
 def _worst(report: Report, team: Findings) -> Iterator[str]:
     if (both := team.at_once) is None:
-        yield _text("p", "None of the perturbations tried is one that is combined.")
+        yield text("p", "None of the perturbations tried is one that is combined.")
         return
-    yield _text("p", f"All drawn at random: {_scored(report, both.drawn)}.")
-    yield _text("p", f"The worst found, on fresh episodes: {_scored(report, both.worst)}.")
+    yield text("p", f"All drawn at random: {_scored(report, both.drawn)}.")
+    yield text("p", f"The worst found, on fresh episodes: {_scored(report, both.worst)}.")
     earned = f"{both.replay_return:,.2f}"
-    yield _text("p", f"This replays the worst of a few episodes there, which returns {earned}:")
-    yield _text("code", both.replay)
+    yield text("p", f"This replays the worst of a few episodes there, which returns {earned}:")
+    yield text("code", both.replay)
 
 
 def page(report: Report) -> str:
@@ -144,10 +127,10 @@ def page(report: Report) -> str:
     ]
     span = (min(ends), max(*ends, min(ends) + 1e-9)) if report.measure == "return" else (0.0, 1.0)
     figures = (
-        _tag(
+        tag(
             "figure",
-            _text("figcaption", row[0].label + f" ({row[0].unit})" * bool(row[0].unit)),
-            _tag("svg", *_curve(report, row, span), viewBox=f"0 0 {WIDTH} {HEIGHT}", role="img"),
+            text("figcaption", row[0].label + f" ({row[0].unit})" * bool(row[0].unit)),
+            tag("svg", *_curve(report, row, span), viewBox=f"0 0 {WIDTH} {HEIGHT}", role="img"),
         )
         for row in rows
     )
@@ -156,35 +139,29 @@ def page(report: Report) -> str:
         report.measure == "return"
     )
     body = (
-        _text("h1", title),
+        text("h1", title),
         _cards(
-            report, ([_text("p", line) for line in report.verdict(team)] for team in report.teams)
+            report, ([text("p", line) for line in report.verdict(team)] for team in report.teams)
         ),
-        _text(
+        text(
             "p",
             f"A team has broken when it keeps less than {report.threshold:.0%} of its "
             f"{report.measure}{floor}. A margin is how far from nominal it breaks, as a multiple "
             "of how far the bound lies. This is evidence from simulation, not from hardware.",
             class_="faint",
         ),
-        _text("h2", "What fails first"),
+        text("h2", "What fails first"),
         _ranking(report, rows),
-        _text("h2", "One perturbation at a time"),
-        _text(
+        text("h2", "One perturbation at a time"),
+        text(
             "p",
             f"The {report.measure} over the same {report.episodes} starts at each level, with 95% "
             "intervals. Shaded levels are within the bounds, and filled dots were seen in "
             "training. Below the dashed line, a team has broken.",
             class_="faint",
         ),
-        _tag("div", *figures, class_="cards curves"),
-        _text("h2", "All at once, within the bounds"),
+        tag("div", *figures, class_="cards curves"),
+        text("h2", "All at once, within the bounds"),
         _cards(report, (_worst(report, team) for team in report.teams)),
     )
-    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-    head += _text("title", title) + _tag("style", STYLE)
-    return (
-        "<!doctype html>\n"
-        + _tag("html", _tag("head", head), _tag("body", *body), lang="en")
-        + "\n"
-    )
+    return document(title, STYLE, *body)
