@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from marl_robots.core import ranks
+
 HIDDEN_GAIN = math.sqrt(2)
 INPUT_CLIP = 10.0
 """In standard deviations."""
@@ -97,7 +99,7 @@ class StackedGru(nn.Module):
 
 
 class Normaliser(nn.Module):
-    """Standardises by the running mean and variance of all that `update` has seen."""
+    """Standardises by the running mean and variance of all that `update` has seen, on any rank."""
 
     mean: Tensor
     variance: Tensor
@@ -133,14 +135,14 @@ class Normaliser(nn.Module):
 
     def update(self, x: Tensor) -> None:
         x = x.reshape(len(self.mean), -1, x.shape[-1])
-        mean = x.mean(dim=1, keepdim=True)
+        mean, rows = ranks.average(x.mean(dim=1, keepdim=True)), x.shape[1] * ranks.pooled()
         if self.ties is not None:
             mean = mean @ self.ties
-        variance = (x - mean).square_().mean(dim=1, keepdim=True)
+        variance = ranks.average((x - mean).square_().mean(dim=1, keepdim=True))
         if self.ties is not None:
             variance = variance @ self.ties + (self.ties.sum(dim=1, keepdim=True) == 0)
-        self.count += x.shape[1]
-        rate = (x.shape[1] / self.count).clamp(min=self.min_rate).float()
+        self.count += rows
+        rate = (rows / self.count).clamp(min=self.min_rate).float()
         shift = mean - self.mean
         self.variance.lerp_(variance, rate).add_(rate * (1 - rate) * shift.square())
         self.mean.lerp_(mean, rate)

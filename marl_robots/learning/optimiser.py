@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from marl_robots.core import ranks
+
 BETAS = (0.9, 0.999)
 
 
@@ -27,6 +29,7 @@ class ClippedAdam:
     def step(self, loss: Tensor, learning_rate: float | Tensor) -> None:
         gradients = [each.contiguous() for each in torch.autograd.grad(loss, self._parameters)]
         with torch.no_grad():
+            gradients = ranks.average_each(gradients)
             norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
             adam(
                 self._parameters,

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from marl_robots.core import ranks
 from marl_robots.learning.networks import Normaliser
 
 VALUE_LIMIT = 5.0
@@ -70,7 +71,7 @@ class RewardScale(nn.Module):
         seen = torch.stack(sums[1:])
         self.returns.copy_(sums[-1])
         self.statistics.update(seen.unsqueeze(-1))
-        self.largest.mul_(1 - FORGETTING).clamp_(min=seen.abs().max())
+        self.largest.mul_(1 - FORGETTING).clamp_(min=ranks.largest(seen.abs().max()))
 
     @property
     def factor(self) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
+from marl_robots.core import ranks
 from marl_robots.core.errors import UserError
 from marl_robots.core.recording import in_any_order
 from marl_robots.core.specs import Group
@@ -28,7 +29,8 @@ class Turns:
     def __init__(
         self, team: ActorTeam, optimiser_for: Callable[[nn.Module], ClippedAdam], seed: int
     ) -> None:
-        self._seed, self._rounds = seed, 0
+        # Processes that average their gradients must all update the same agent.
+        self._seed, self._rounds = ranks.first(seed), 0
         # An optimiser each, or Adam's momentum would move the agents whose turn it is not.
         self.all = [
             Turn(number, group, place, actor, optimiser_for(actor))
