@@ -19,11 +19,12 @@ from marl_robots.learning.learner import Figures, read_figures
 from marl_robots.scenarios.base import Scenario
 from marl_robots.training import head_start
 from marl_robots.training.budget import Budget
+from marl_robots.training.distributed import Leader
 from marl_robots.training.league import League
 from marl_robots.training.metrics import Metrics, Row
 from marl_robots.training.plan import Plan
 from marl_robots.training.progress import Report
-from marl_robots.training.run_folder import RUN_FORMAT, Run, run_contents
+from marl_robots.training.run_folder import RUN_FORMAT, SUMMARY, Run, run_contents
 from marl_robots.training.trainee import Solo, Trainee
 
 MAX_LOGGED_ROWS = 500
@@ -65,8 +66,9 @@ class Driver:
             # Its constants stay on the device where they are first needed, and evaluation is here.
             _ = plan.task.source.spec
         self._on_device = functools.partial(on_device, plan.train.device)
+        kind = Leader if (plan.train.processes or 1) > 1 else Solo
         with self._on_device():
-            self.trainee: Trainee = Solo(plan) if plan.selfplay is None else League(plan, rival)
+            self.trainee: Trainee = kind(plan) if plan.selfplay is None else League(plan, rival)
 
     def start_from(self, teacher: Policy) -> None:
         team = copy.deepcopy(self.trainee.team).cpu()
@@ -142,7 +144,7 @@ class Driver:
             interval = settings.checkpoint_seconds or max(
                 CHECKPOINT_SECONDS, self._saving_seconds / MAX_SAVING_SHARE
             )
-            stopping = interrupted()
+            stopping = interrupted() or (isinstance(trainee, Leader) and trainee.asked_to_stop)
             if evaluating or stopping or now - saved_at >= interval:
                 self._checked(figures, run)
                 self._save(run, metrics)
@@ -210,12 +212,13 @@ class Driver:
     def _write_results(self, run: Run, metrics: Metrics, seconds: float) -> None:
         metrics.save()
         run.write_json(
-            "summary.json",
+            SUMMARY,
             {
                 "format": RUN_FORMAT,
                 "task": self.plan.task.name,
                 "algo": self.plan.algo,
                 "seed": self.plan.train.seed,
+                "inputs": {agent.name: len(agent.inputs) for agent in self.trainee.spec.agents},
                 "env_steps": self.trainee.env_steps,
                 "train_seconds": round(seconds, 3),
                 "diverged": self.trainee.diverged,

@@ -13,6 +13,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from marl_robots.core.files import write_atomically
+from marl_robots.training.run_folder import METRICS
 
 Row = Mapping[str, float | None]
 
@@ -52,7 +53,7 @@ class Metrics:
         writer.writerows(
             {name: _rounded(value) for name, value in row.items()} for row in self.rows
         )
-        write_atomically(self._folder / "metrics.csv", text.getvalue().encode())
+        write_atomically(self._folder / METRICS, text.getvalue().encode())
 
     def series(self, name: str) -> NDArray[np.float64]:
         """The steps at which `name` was logged and its values, shape (2, point)."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from marl_robots.core import ranks
 from marl_robots.core.recording import can_read, on_host
 from marl_robots.core.step import Actions, Observation, Step, VecEnv
 
@@ -68,14 +69,15 @@ class Monitor:
     def drain(self) -> dict[str, float | None]:
         """Means since the last call. Those of episodes are None if none has ended."""
         steps, self._drained_steps = self.env_steps - self._drained_steps, self.env_steps
+        sums = (self._episode_sums, self._reward_sum, self._term_sums)
+        totals = [ranks.average(each) for each in (*sums, self._successes, self._endings)]
+        self._can_succeed |= bool(self._endings)
         returns, lengths, episodes = self._episode_sums.tolist()
         terms = zip(self.term_names, (self._term_sums / steps).tolist(), strict=True)
         reward = float(self._reward_sum / steps)
         rate = {"success_rate": float(self._successes / self._endings) if self._endings else None}
-        for sums in (self._episode_sums, self._reward_sum, self._term_sums):
-            sums.zero_()
-        self._successes.zero_()
-        self._endings.zero_()
+        for total in totals:
+            total.zero_()
         return {
             "episode_return": returns / episodes if episodes else None,
             "episode_length": lengths / episodes if episodes else None,

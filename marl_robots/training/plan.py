@@ -4,10 +4,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+from marl_robots.core import ranks
 from marl_robots.core.devices import backend_for
 from marl_robots.core.errors import UserError, unknown_name
+from marl_robots.core.machine import usable_cores
 from marl_robots.core.settings import Count, Positive, Seed, check, parse, to_table
 from marl_robots.envs.simulation import Engine
 from marl_robots.learning.algorithms import ALGORITHMS, FAMILIES, algorithm_names, find_algorithm
@@ -17,7 +20,7 @@ from marl_robots.scenarios.contest.base import Contest
 from marl_robots.scenarios.team.scenario import TeamScenario
 from marl_robots.selfplay.settings import SelfPlaySettings
 from marl_robots.tasks.files import TASK_FORMAT, Tables, override
-from marl_robots.tasks.paths import paths_in
+from marl_robots.tasks.paths import map_paths, paths_in
 from marl_robots.tasks.task import Task, TaskSource
 from marl_robots.training.tuning import (
     CONTEST_TUNING,
@@ -40,6 +43,8 @@ class TrainSettings:
     device: str = "cpu"
     backend: str | None = None
     threads: Count | None = None
+    processes: Count | None = None
+    """By default, as many as torchrun started."""
     evaluations: Count = 6
     eval_episodes: Count = 16
     checkpoint_seconds: Positive | None = None
@@ -54,7 +59,9 @@ class TrainSettings:
 
     @property
     def engine(self) -> Engine:
-        return Engine(self.device, self.backend, self.threads)
+        sharing = ranks.launched_here()
+        share = max(1, usable_cores() // sharing) if sharing > 1 else None
+        return Engine(self.device, self.backend, self.threads or share)
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,8 @@ class Plan:
         train = tables["train"]
         if "steps" not in train:
             train = {"minutes": DEFAULT_MINUTES, **train}
+        if ranks.launched() > 1:
+            train = {"processes": ranks.launched(), **train}
         budget = parse(TrainSettings, train, "train")
         tuned = dict(tables["tuned"])
         for_gpu = _checked_tuning(tuned.pop("cuda", {}), "tuned.cuda")
@@ -106,7 +115,8 @@ class Plan:
         learner = {name: value for layer in layers for name, value in layer.items()}
         settings = parse(algorithm.Settings, learner, "learner")
         if budget.steps is not None:
-            learner |= {**settings.for_budget(budget.steps, tables["learner"]), **tables["learner"]}
+            steps = budget.steps // (budget.processes or 1)
+            learner |= {**settings.for_budget(steps, tables["learner"]), **tables["learner"]}
             settings = parse(algorithm.Settings, learner, "learner")
         return Plan(task, algo, settings, budget, selfplay)
 
@@ -155,6 +165,14 @@ class Plan:
             "learner": to_table(self.learner),
             **({} if self.selfplay is None else {"selfplay": to_table(self.selfplay)}),
         }
+
+    def without_folders(self) -> Tables:
+        """Its tables with only the names of files, which are the same on any machine."""
+        tables = self.to_tables()
+        tables["env"] = map_paths(tables["env"], lambda path: Path(path).name)
+        if opponent := tables.get("selfplay", {}).get("opponent"):
+            tables["selfplay"]["opponent"] = Path(opponent).name
+        return tables
 
 
 def _checked_tuning(tuned: Mapping[str, Any], section: str) -> Mapping[str, Mapping[str, Any]]:

@@ -1,4 +1,7 @@
-"""Where a run keeps its settings, checkpoints and results."""
+"""Where a run keeps its settings, checkpoints and results.
+
+Only checkpoints import torch, so that reading the results of many runs is quick.
+"""
 
 import json
 import platform
@@ -9,21 +12,23 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import tomli_w
-import torch
 from filelock import FileLock, Timeout
 
 from marl_robots.core.errors import UserError, check_format
 from marl_robots.core.files import numbered, replacing, require_unused, write_atomically
 from marl_robots.core.specs import TeamSpec
-from marl_robots.perturbations.catalogue import Range
 from marl_robots.tasks.files import Tables, read_stored_task
 from marl_robots.tasks.paths import CODE_FILES, map_paths
 
+if TYPE_CHECKING:
+    from marl_robots.perturbations.catalogue import Range
+
 RUN_FORMAT = 1
 SETTINGS = "settings.toml"
+SUMMARY, VERSIONS, METRICS = "summary.json", "versions.json", "metrics.csv"
 LIBRARIES = ("marl-robots", "mujoco", "torch", "numpy", "gymnasium", "gymnasium-robotics")
 
 POOL, OPPONENT = "pool", "opponent"
@@ -95,7 +100,7 @@ class Run:
 
     @property
     def summary(self) -> dict[str, Any]:
-        summary: dict[str, Any] = json.loads((self.path / "summary.json").read_bytes())
+        summary: dict[str, Any] = json.loads((self.path / SUMMARY).read_bytes())
         return summary
 
     def write_json(self, name: str, content: Mapping[str, Any]) -> None:
@@ -117,6 +122,8 @@ class Run:
         return self.path / "checkpoints" / f"{which}.pt"
 
     def save(self, which: Checkpoint, content: Mapping[str, Any]) -> None:
+        import torch
+
         self.checkpoint_path(which).parent.mkdir(exist_ok=True)
         with replacing(self.checkpoint_path(which)) as file:
             try:
@@ -127,6 +134,8 @@ class Run:
 
     def load(self, which: Checkpoint) -> dict[str, Any]:
         """Only tensors and plain values are read, so no code in the file can run."""
+        import torch
+
         path = self.checkpoint_path(which)
         if not path.is_file():
             raise UserError(f"{path} does not exist. Restore it from a copy, or train again.")
@@ -152,7 +161,7 @@ class Run:
 
 
 def run_contents(
-    spec: TeamSpec, period: float | None, env_steps: int, ranges: Mapping[str, Range]
+    spec: TeamSpec, period: float | None, env_steps: int, ranges: Mapping[str, "Range"]
 ) -> dict[str, Any]:
     """What every checkpoint and snapshot holds, beside its `learner`."""
     return {

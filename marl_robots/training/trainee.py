@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import torch
 
+from marl_robots.core.recording import Recorder
 from marl_robots.core.seeds import derive_seed, generator_for
 from marl_robots.core.specs import TeamSpec
 from marl_robots.core.step import VecEnv
@@ -59,14 +60,21 @@ class Trainee(Protocol):
 
 @contextmanager
 def seeded_weights(plan: Plan, seed: int) -> Iterator[None]:
-    with torch.random.fork_rng([0] if plan.train.device == "cuda" else []):
+    gpus = [torch.cuda.current_device()] if plan.train.device == "cuda" else []
+    with torch.random.fork_rng(gpus):
         torch.manual_seed(derive_seed(seed, "weights"))
         yield
 
 
-def build_learner(plan: Plan, env: VecEnv, seed: int) -> Learner:
+def build_learner(plan: Plan, env: VecEnv, seed: int, rank: int = 0) -> Learner:
+    """All ranks start with the same weights, and explore differently."""
+    generator = generator_for(_seed_of(rank, seed), "learner")
     with seeded_weights(plan, seed):
-        return find_algorithm(plan.algo)(env, plan.learner, generator_for(seed, "learner"))
+        return find_algorithm(plan.algo)(env, plan.learner, generator)
+
+
+def _seed_of(rank: int, seed: int) -> int:
+    return derive_seed(seed, f"rank {rank}") if rank else seed
 
 
 def spread_of(env: VecEnv) -> Figures:
@@ -77,11 +85,14 @@ def spread_of(env: VecEnv) -> Figures:
 class Solo:
     """Implements `Trainee`."""
 
-    def __init__(self, plan: Plan) -> None:
-        seed = plan.train.seed
-        self._worlds = plan.rehearsal.batched(plan.learner.num_envs, seed, plan.train.engine)
+    def __init__(self, plan: Plan, rank: int = 0) -> None:
+        seed, worlds = plan.train.seed, plan.learner.num_envs
+        self._worlds = plan.rehearsal.batched(worlds, _seed_of(rank, seed), plan.train.engine)
         self._env = Monitor(self._worlds)
-        self._learner = build_learner(plan, self._env, seed)
+        if (plan.train.processes or 1) > 1:
+            # A replay would leave out the exchange of gradients. The env still records its steps.
+            self._env.recorder = Recorder()
+        self._learner = build_learner(plan, self._env, seed, rank)
         self.spec, self.num_envs = self._env.spec, self._env.num_envs
 
     @property
