@@ -1,0 +1,1 @@
+"""Comparing methods over many runs. Nothing here imports torch or MuJoCo."""
