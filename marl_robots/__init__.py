@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         tournament,
         train,
     )
+    from marl_robots.comparison.compare import compare
     from marl_robots.core.errors import UserError
     from marl_robots.learning.algorithms import register_algorithm
     from marl_robots.robots.report import check_robot
@@ -25,6 +26,7 @@ __version__ = "0.1.0"
 __all__ = [
     "UserError",
     "check_robot",
+    "compare",
     "cross_play",
     "evaluate",
     "exploit",
@@ -42,6 +44,7 @@ __all__ = [
 _HOMES = {
     "UserError": "core.errors",
     "check_robot": "robots.report",
+    "compare": "comparison.compare",
     "cross_play": "robustness",
     "load_team": "teams",
     "stress_test": "robustness",

@@ -99,6 +99,7 @@ def train(
     robust: bool = False,
     start_from: Entrant | None = None,
     train: Table = None,
+    wandb: str | None = None,
     progress: bool = True,
     began: float | None = None,
 ) -> Run:
@@ -116,7 +117,7 @@ def train(
     tables = task_tables(task, changes | _given(selfplay=selfplay, perturbations=perturbations))
     plan = Plan.from_tables(tables, task, fine_tuning=start_from is not None)
     teacher = None if start_from is None else policy_of(start_from, plan.task)
-    return start_run(plan, _path(out), began, progress, rival_of(plan), teacher)
+    return start_run(plan, _path(out), began, progress, rival_of(plan), teacher, wandb)
 
 
 def exploit(
@@ -161,6 +162,7 @@ def resume(
     device: str | None = None,
     task: TaskSource | None = None,
     trust: bool = False,
+    wandb: str | None = None,
     progress: bool = True,
     began: float | None = None,
 ) -> Run:
@@ -177,7 +179,7 @@ def resume(
     changes = _given(steps=steps, minutes=minutes, device=device)
     opened = Run.open(Path(run).expanduser())
     find_rival = functools.partial(rival_of, kept=opened.path / OPPONENT)
-    return resume_run(opened, changes, task, trust, began, progress, find_rival)
+    return resume_run(opened, changes, task, trust, began, progress, find_rival, wandb)
 
 
 def evaluate(

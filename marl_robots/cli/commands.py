@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from tyro.conf import Positional, UseAppendAction, arg
 
 import marl_robots as mr
+from marl_robots.cli.comparing import Compare
 from marl_robots.cli.describe import info_lines, list_lines
 from marl_robots.cli.judging import CrossPlay, Eval, Exploit, Stress, Tournament
 from marl_robots.cli.options import (
@@ -22,6 +23,7 @@ from marl_robots.cli.options import (
     TaskName,
     TeamName,
     Trust,
+    Wandb,
     WhichCheckpoint,
     optional,
 )
@@ -77,6 +79,7 @@ class Train(Command):
         None
     )
     """Fine-tune this team, rather than start afresh."""
+    wandb: Wandb = None
 
     SECTIONS = Info.SECTIONS
 
@@ -96,12 +99,17 @@ class Resume(Command):
     device: Annotated[str | None, optional("cpu|cuda")] = None
     """The default is the run's own, if this machine has it."""
     trust: Trust = False
+    wandb: Wandb = None
 
     def execute(self, overrides: Overrides, began: float) -> None:
         _report(mr.resume(**self.options, began=began))
 
 
 def _report(run: "Run") -> None:
+    from marl_robots.core import ranks
+
+    if ranks.rank() > 0:
+        return
     summary = run.summary
     rate = summary.get("best_success_rate")
     success = "" if rate is None else f", with {rate:.0%} success"
@@ -189,6 +197,7 @@ class CheckRobot(Command):
 COMMANDS: dict[str, type[Command]] = {
     **{kind.__name__.lower(): kind for kind in (List, Info, Train, Resume, Eval, Play)},
     **{kind.__name__.lower(): kind for kind in (Tournament, Exploit, Stress, Export)},
+    "compare": Compare,
     "cross-play": CrossPlay,
     "check-robot": CheckRobot,
 }

@@ -34,6 +34,10 @@ OtherTask = Annotated[
 ]
 AsJson = Annotated[bool, arg(help="Print one JSON object.")]
 Trust = Annotated[bool, arg(help="Run the Python files that are stored with the team.")]
+Wandb = Annotated[
+    str | None,
+    arg(metavar="PROJECT", help="Also log to Weights & Biases.", help_behavior_hint=""),
+]
 
 
 def optional(metavar: str) -> Any:

@@ -9,6 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from marl_robots.core import ranks
 from marl_robots.core.settings import NonNegative, Positive
 from marl_robots.core.step import VecEnv
 from marl_robots.learning.action_critics import ActionCritic, JointCritic
@@ -60,7 +61,7 @@ class Temperatures(nn.Module):
 
     def follow(self, log_densities: Tensor, weights: Tensor) -> None:
         excess = (-log_densities.detach() / self.sizes - self.target) * weights
-        self.logs.sub_(excess.mean(dim=1, keepdim=True), alpha=self.rate)
+        self.logs.sub_(ranks.average(excess.mean(dim=1, keepdim=True)), alpha=self.rate)
         self.logs.clamp_(*LOG_TEMPERATURE_RANGE)
 
 
