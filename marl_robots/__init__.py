@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         tournament,
         train,
     )
+    from marl_robots.comparison.compare import compare
     from marl_robots.core.errors import UserError
     from marl_robots.export.exporting import export_team
     from marl_robots.learning.algorithms import register_algorithm
@@ -27,6 +28,7 @@ __version__ = "0.1.0"
 __all__ = [
     "UserError",
     "check_robot",
+    "compare",
     "cross_play",
     "diagnose",
     "evaluate",
@@ -47,6 +49,7 @@ __all__ = [
 _HOMES = {
     "UserError": "core.errors",
     "check_robot": "robots.report",
+    "compare": "comparison.compare",
     "cross_play": "robustness",
     "diagnose": "rehearsal.diagnosis",
     "export_team": "export.exporting",
