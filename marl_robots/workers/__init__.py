@@ -1,0 +1,1 @@
+"""Processes that take calls, on this machine or on a Ray cluster."""
