@@ -1,7 +1,7 @@
 """The frozen teams that drive the other side while one side learns."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,7 +16,7 @@ from marl_robots.evaluation.policies import RandomPolicy
 from marl_robots.evaluation.ratings import Array
 from marl_robots.learning.actor import Actor, ActorTeam, GaussianActor
 from marl_robots.learning.squashed import SoftActor
-from marl_robots.selfplay.pool import Pool
+from marl_robots.selfplay.pool import Weights
 
 
 class Opponents(Protocol):
@@ -55,7 +55,9 @@ class PoolOpponents:
     """Implements `Opponents`. Each world has a copy of its opponent's weights, so all play in one
     batched pass, however large the pool is."""
 
-    def __init__(self, pool: Pool, team: ActorTeam, side: Side, worlds: int, seed: int) -> None:
+    def __init__(
+        self, pool: Sequence[Weights], team: ActorTeam, side: Side, worlds: int, seed: int
+    ) -> None:
         self._pool, self._generator = pool, generator_for(seed, "opponents")
         self._random = np.random.default_rng(derive_seed(seed, "draws"))
         self.odds: Array = np.ones(1)
@@ -111,7 +113,7 @@ class PoolOpponents:
             self._seat(world, snapshot)
 
     def _seat(self, world: int, snapshot: int) -> None:
-        weights, self._seated[world] = self._pool.weights[snapshot], snapshot
+        weights, self._seated[world] = self._pool[snapshot], snapshot
         self._table[world] = torch.cat([weights[name].flatten() for name in self._names])
 
     def state_dict(self) -> dict[str, Any]:

@@ -22,6 +22,7 @@ class SelfPlaySettings:
     final_dense_share: Fraction = 0.0
     widening_share: Fraction = 0.3
     population: Annotated[Count, Field(le=64)] = 1
+    workers: Count | None = None
     selection_interval: Count = 5
     opponent: PathText | None = None
     practice: dict[str, Any] = field(default_factory=dict)

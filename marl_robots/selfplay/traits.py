@@ -36,9 +36,13 @@ def expressed(settings: Any, traits: Mapping[str, float]) -> Any:
     return dataclasses.replace(settings, **changes)
 
 
-def take_after(learner: Learner, model: Learner) -> None:
-    """Copy the networks and their optimisers."""
-    theirs = model.parts()
-    for name, part in learner.parts().items():
-        if name not in PRIVATE_PARTS:
-            part.load_state_dict(copy.deepcopy(theirs[name].state_dict()))
+def heritage(learner: Learner) -> dict[str, Any]:
+    """Its networks and their optimisers."""
+    parts = learner.parts()
+    return {name: part.state_dict() for name, part in parts.items() if name not in PRIVATE_PARTS}
+
+
+def take_after(learner: Learner, inherited: Mapping[str, Any]) -> None:
+    parts = learner.parts()
+    for name, state in inherited.items():
+        parts[name].load_state_dict(copy.deepcopy(state))

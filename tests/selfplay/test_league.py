@@ -1,17 +1,22 @@
+import copy
 import csv
 import shutil
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from games import small, weights_of
 
 import marl_robots as mr
 from marl_robots.cli.main import main
+from marl_robots.core.shipped import shipped_robots
+from marl_robots.core.threads import torch_threads
 from marl_robots.learning.algorithms import ALGORITHMS
 from marl_robots.tasks.task import task_tables
 from marl_robots.training.driver import Driver
 from marl_robots.training.league import League
+from marl_robots.training.member import Member
 from marl_robots.training.plan import Plan
 from marl_robots.training.run_folder import Run
 
@@ -25,7 +30,7 @@ def settings(algo="ippo", learner=(), env=(), **selfplay):
         "env": {**SHORT, **dict(env)},
         "learner": small(algo, **dict(learner)),
         "train": {"evaluations": 1, "eval_episodes": 2},
-        "selfplay": {"practice": SHORT, "snapshots": 8, **selfplay},
+        "selfplay": {"practice": SHORT, "snapshots": 8, "workers": 1, **selfplay},
     }
 
 
@@ -80,7 +85,7 @@ def test_a_world_played_from_both_sides_counts_once():
 
 def test_annealing_leaves_only_the_outcome_and_the_starts_widen():
     playing = league(annealing_share=0.5, widening_share=0.5)
-    env, logged = playing.members[0].roles[0].env, {}
+    env, logged = playing.crew.here[0].roles[0].env, {}
     for progress in (0.0, 0.25, 0.5):
         playing.iterate(progress, 100)
         logged[progress] = playing.drain(), env.env.simulation.physics.qpos[:, -2].clone()
@@ -92,13 +97,15 @@ def test_annealing_leaves_only_the_outcome_and_the_starts_widen():
 def test_a_beaten_member_takes_after_the_leader_and_mutates():
     playing = league(population=3, selection_interval=1)
     playing.iterate(0.0, 100)
-    for member, taken in zip(playing.members, ([20, 80], [80, 20], [78, 22]), strict=True):
+    members = list(playing.crew.here.values())
+    for member, taken in zip(members, ([20, 80], [80, 20], [78, 22]), strict=True):
         next(member.sparring).taken[:, 0] = taken
-    loser, leader, close = playing.members
-    traits = dict(close.traits)
+    traits = dict(playing.members[2].traits)
     playing._end_round()
-    teams = [flat(member.roles[0].learner.team) for member in playing.members]
-    assert playing.leader.newest == leader.newest == loser.newest
+    loser, leader, close = playing.members
+    teams = [flat(member.roles[0].learner.team) for member in members]
+    assert playing.leader < 2
+    assert leader.newest == loser.newest != close.newest
     assert torch.equal(teams[0], teams[1])
     assert not torch.equal(teams[2], teams[1])
     assert close.traits == traits
@@ -106,10 +113,10 @@ def test_a_beaten_member_takes_after_the_leader_and_mutates():
     assert loser.traits.keys() == names
     assert all(round(loser.traits[n] / leader.traits[n], 6) in (0.8, 1.25) for n in names)
     playing.iterate(0.0, 100)
-    role = loser.roles[0]
+    role = members[0].roles[0]
     assert role.learner.learning_rate == pytest.approx(2e-3 * loser.traits["learning_rate"])
     assert role.env.term_scales[1] == pytest.approx(loser.traits["reward/chase"])
-    assert not torch.equal(flat(role.learner.team), flat(leader.roles[0].learner.team))
+    assert not torch.equal(flat(role.learner.team), flat(members[1].roles[0].learner.team))
 
 
 @pytest.mark.parametrize(
@@ -145,6 +152,43 @@ def test_a_resumed_run_ends_as_an_unbroken_one(task, changes, monkeypatch):
         assert (resumed.path / "ratings.csv").read_text() == (
             whole.path / "ratings.csv"
         ).read_text()
+
+
+def test_members_in_workers_learn_exactly_as_they_do_in_turn():
+    """The body is a user's file, and the beaten member is in the worker."""
+    shutil.copy(shipped_robots()["rover"], "mine.xml")
+    env = {"robots": {"body": {"model": "mine.xml", "drive": "twist"}}}
+    leagues, children = [], set(psutil.Process().children())
+    for workers in (1, 2):
+        changes = settings(env=env, population=2, workers=workers, selection_interval=1)
+        changes["train"]["threads"] = workers
+        leagues.append(League(Plan.from_tables(task_tables("sumo", changes), "sumo"), None))
+    in_turn, spread = leagues
+    assert (list(in_turn.crew.here), list(spread.crew.here)) == ([0, 1], [0])
+    Path("run").mkdir()
+    with torch_threads(1):
+        for playing in leagues:
+            playing.iterate(0.0, 100)
+            next(playing.crew.here[0].sparring).taken[:, 0] = (900, 100)
+            playing.iterate(0.2, 100)
+            assert playing.members[1].newest == playing.members[0].newest
+        stored = copy.deepcopy(in_turn.store(Run(Path("run"))))
+        for progress in (0.4, 0.6):
+            for playing in leagues:
+                playing.iterate(progress, 100)
+            torch.testing.assert_close(
+                *(x.crew.each(Member.weights) for x in leagues), rtol=0, atol=0
+            )
+            if progress == 0.4:
+                spread.restore(Run(Path("run")), stored)
+                spread.iterate(progress, 100)
+    assert spread.drain()["diverged"] == 0
+    assert (spread.env_steps, spread.pool.table()) == (in_turn.env_steps, in_turn.pool.table())
+    (worker,) = set(psutil.Process().children()) - children
+    worker.kill()
+    with pytest.raises(mr.UserError, match="ended by signal 9"):
+        spread.iterate(0.8, 100)
+    spread.close()
 
 
 def test_a_snapshot_is_a_team_and_has_a_rating(soccer_run):

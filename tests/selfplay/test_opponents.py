@@ -56,7 +56,7 @@ def lineup(env, count, **settings):
 def test_each_world_faces_one_snapshot_for_a_whole_episode(settings):
     env = mr.make("soccer-2v2", 12, max_episode_steps=4)
     teams, pool = lineup(env, 3, **settings)
-    opponents = PoolOpponents(pool, teams[0], env.spec.sides[1], 12, seed=0)
+    opponents = PoolOpponents(pool.weights, teams[0], env.spec.sides[1], 12, seed=0)
     opponents.begin_round(np.ones(3) / 3)
     side = SideEnv(env, 0, 0, opponents)
     side.reset()
@@ -85,7 +85,7 @@ def test_each_world_faces_one_snapshot_for_a_whole_episode(settings):
 def test_a_mirrored_world_shows_each_side_its_own_view_and_pay():
     env = mr.make("soccer-1v1", 3)
     teams, pool = lineup(env, 1)
-    opponents = PoolOpponents(pool, teams[0], env.spec.sides[1], 2, seed=0)
+    opponents = PoolOpponents(pool.weights, teams[0], env.spec.sides[1], 2, seed=0)
     side = SideEnv(env, 0, 1, opponents)
     first = side.reset()
     whole = env.load_state_dict(env.state_dict())
