@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 PEERS_INSTALLED := .venv-peers/.installed
 TEST_ROBOTS := .venv/robots/.installed
 
-.PHONY: install demo test lint bench bench-learning bench-teams bench-contests bench-robustness bench-gpu
+.PHONY: install demo test lint bench bench-learning bench-teams bench-contests bench-robustness bench-sweeps bench-gpu
 
 install: $(INSTALLED) $(TEST_ROBOTS)
 
@@ -49,5 +49,5 @@ $(PEERS_INSTALLED): benchmarks/peers.txt constraints.txt
 bench: $(INSTALLED) $(PEERS_INSTALLED)
 	$(BIN)/python benchmarks/speed.py --peers .venv-peers/bin/python
 
-bench-learning bench-teams bench-contests bench-robustness bench-gpu: $(INSTALLED)
+bench-learning bench-teams bench-contests bench-robustness bench-sweeps bench-gpu: $(INSTALLED)
 	$(BIN)/python benchmarks/$(@:bench-%=%).py

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from marl_robots.learning.algorithms import register_algorithm
     from marl_robots.robots.report import check_robot
     from marl_robots.robustness import cross_play, stress_test
+    from marl_robots.sweeps.running import sweep
     from marl_robots.teams import load_team
 
 __version__ = "0.1.0"
@@ -36,6 +37,7 @@ __all__ = [
     "register_algorithm",
     "resume",
     "stress_test",
+    "sweep",
     "tournament",
     "train",
 ]
@@ -45,6 +47,7 @@ _HOMES = {
     "cross_play": "robustness",
     "load_team": "teams",
     "stress_test": "robustness",
+    "sweep": "sweeps.running",
     "register_algorithm": "learning.algorithms",
 }
 

@@ -27,7 +27,7 @@ from marl_robots.training.plan import Plan
 ROOT = Path(__file__).parents[1]
 EXTENDING = ROOT / "docs/extending.md"
 # These pages' examples are files, which their own tests run.
-APART = {EXTENDING, ROOT / "docs/teams.md", ROOT / "docs/tutorial.md"}
+APART = {EXTENDING, ROOT / "docs/teams.md", ROOT / "docs/tutorial.md", ROOT / "docs/sweeps.md"}
 PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - APART)]
 
 

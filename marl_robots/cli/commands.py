@@ -25,6 +25,7 @@ from marl_robots.cli.options import (
     WhichCheckpoint,
     optional,
 )
+from marl_robots.cli.sweeping import Sweep
 
 if TYPE_CHECKING:
     from marl_robots.training.run_folder import Run
@@ -189,6 +190,7 @@ class CheckRobot(Command):
 COMMANDS: dict[str, type[Command]] = {
     **{kind.__name__.lower(): kind for kind in (List, Info, Train, Resume, Eval, Play)},
     **{kind.__name__.lower(): kind for kind in (Tournament, Exploit, Stress, Export)},
+    "sweep": Sweep,
     "cross-play": CrossPlay,
     "check-robot": CheckRobot,
 }

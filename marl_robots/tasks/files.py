@@ -36,19 +36,27 @@ def read_task_file(path: Path) -> Tables:
             f"{path} is a model, not a task. Name it in a task file's [env.robots], or split it "
             "with the task mjcf and --env.model."
         )
+    tables = read_toml(path, "task file", TASK_FORMAT)
+    return anchored(override({"name": path.stem}, tables), path.parent.absolute())
+
+
+def read_toml(path: Path, kind: str, newest_format: int) -> Tables:
     if not path.is_file():
-        raise UserError(f"The task file {path} does not exist. Check the path.")
+        raise UserError(f"The {kind} {path} does not exist. Check the path.")
     if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is over {MAX_BYTES:,} bytes, so it is not a task file.")
+        raise UserError(f"{path} is over {MAX_BYTES:,} bytes, so it is not a {kind}.")
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}. Correct that line.") from None
-    check_format(tables.pop("format", 1), TASK_FORMAT, path)
-    tables = override({"name": path.stem}, tables)
-    folder = path.parent.absolute()
+    check_format(tables.pop("format", 1), newest_format, path)
+    return tables
+
+
+def anchored(tables: Tables, folder: Path) -> Tables:
+    """Make the paths in `tables` start from `folder`."""
     tables["env"] = map_paths(tables["env"], lambda file: str(folder / Path(file).expanduser()))
     opponent = tables["selfplay"].get("opponent")
     if isinstance(opponent, str) and opponent not in (*BASELINES, *shipped_controllers()):

@@ -114,14 +114,14 @@ def _drive(driver: Driver, run: Run, progress: bool) -> None:
     title = f"{plan.task.name} {plan.algo}"
     bar = progress_bar(title) if progress else nullcontext(lambda share, row: None)
     threads = min(plan.train.threads or usable_cores(), MAX_TORCH_THREADS)
-    with torch_threads(threads), _deferred_interrupt() as interrupted, bar as report:
+    with torch_threads(threads), deferred_interrupt() as interrupted, bar as report:
         driver.train(run, report, interrupted)
     if not driver.standing.finished:
         raise Interrupted(run)
 
 
 @contextmanager
-def _deferred_interrupt() -> Iterator[Callable[[], bool]]:
+def deferred_interrupt() -> Iterator[Callable[[], bool]]:
     """The first Ctrl-C or SIGTERM only sets a flag. A second one acts at once."""
     asked = threading.Event()
     on_main = threading.current_thread() is threading.main_thread()
