@@ -5,7 +5,7 @@ PEERS_INSTALLED := .venv-peers/.installed
 TEST_ROBOTS := .venv/robots/.installed
 TEST_ROS := .venv/ros/.installed
 
-.PHONY: install demo test lint bench bench-comparing bench-learning bench-teams bench-contests bench-robustness bench-gpu
+.PHONY: install demo test lint bench bench-comparing bench-learning bench-teams bench-contests bench-robustness bench-runtime bench-sweeps bench-gpu
 
 install: $(INSTALLED) $(TEST_ROBOTS) $(TEST_ROS)
 
@@ -55,5 +55,5 @@ $(PEERS_INSTALLED): benchmarks/peers.txt constraints.txt
 bench: $(INSTALLED) $(PEERS_INSTALLED)
 	$(BIN)/python benchmarks/speed.py --peers .venv-peers/bin/python
 
-bench-comparing bench-learning bench-teams bench-contests bench-robustness bench-gpu: $(INSTALLED)
+bench-comparing bench-learning bench-teams bench-contests bench-robustness bench-runtime bench-sweeps bench-gpu: $(INSTALLED)
 	$(BIN)/python benchmarks/$(@:bench-%=%).py

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from marl_robots.rehearsal.rehearsing import rehearse, simulate
     from marl_robots.robots.report import check_robot
     from marl_robots.robustness import cross_play, stress_test
+    from marl_robots.sweeps.running import sweep
     from marl_robots.teams import load_team
 
 __version__ = "0.1.0"
@@ -43,6 +44,7 @@ __all__ = [
     "resume",
     "simulate",
     "stress_test",
+    "sweep",
     "tournament",
     "train",
 ]
@@ -57,6 +59,7 @@ _HOMES = {
     "rehearse": "rehearsal.rehearsing",
     "simulate": "rehearsal.rehearsing",
     "stress_test": "robustness",
+    "sweep": "sweeps.running",
     "register_algorithm": "learning.algorithms",
 }
 

@@ -28,6 +28,7 @@ from marl_robots.cli.options import (
     WhichCheckpoint,
     optional,
 )
+from marl_robots.cli.sweeping import Sweep
 
 if TYPE_CHECKING:
     from marl_robots.training.run_folder import Run
@@ -184,7 +185,7 @@ class CheckRobot(Command):
 
 COMMANDS: dict[str, type[Command]] = {
     **{kind.__name__.lower(): kind for kind in (List, Info, Train, Resume, Eval, Play)},
-    **{kind.__name__.lower(): kind for kind in (Tournament, Exploit, Stress, Compare)},
+    **{kind.__name__.lower(): kind for kind in (Tournament, Exploit, Stress, Sweep, Compare)},
     **{kind.__name__.lower(): kind for kind in (Export, Rehearse, Deploy, Simulate, Diagnose)},
     "cross-play": CrossPlay,
     "check-robot": CheckRobot,
