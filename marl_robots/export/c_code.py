@@ -82,10 +82,10 @@ int {name}_self_test(void) {{
 }}
 """
 CALLS = {
-    False: ("    network((const void *)in, out);", "    (void)memory;"),
+    False: ("    {name}_network(in, out);", "    (void)memory;"),
     True: (
         "    float next[1][sizeof memory->values / sizeof(float)];\n"
-        "    network((const void *)in, (const void *)memory->values, out, next);",
+        "    {name}_network(in, &memory->values, out, next);",
         "    memcpy(memory->values, next, sizeof next);",
     ),
 }
@@ -147,10 +147,10 @@ def _floats(values: Sequence[float]) -> str:
 def _source(bundle: Bundle, agent: str, name: str) -> str:
     graph, actuators = bundle.graphs[agent], bundle.robots[agent].actuators
     call, remember = CALLS[graph.memory_size > 0]
-    return _network(graph.model) + WRAPPER.format(
+    return _network(graph.model, name) + WRAPPER.format(
         name=name,
         NAME=name.upper(),
-        call=call,
+        call=call.format(name=name),
         remember=remember,
         recording="\n".join(
             f"        {_floats(row)}," for row in bundle.recordings[agent].tolist()
@@ -160,7 +160,7 @@ def _source(bundle: Bundle, agent: str, name: str) -> str:
     )
 
 
-def _network(serialised: bytes) -> str:
+def _network(serialised: bytes, name: str) -> str:
     try:
         from emx_onnx_cgen.compiler import Compiler, CompilerOptions
     except ImportError:
@@ -174,12 +174,12 @@ def _network(serialised: bytes) -> str:
     for tensor in (*model.graph.input, *model.graph.output):
         tensor.type.tensor_type.shape.dim[0].dim_value = 1
     options = CompilerOptions(
-        model_name="network", large_temp_threshold_bytes=0, large_weight_threshold=0
+        model_name=f"{name}_network", large_temp_threshold_bytes=0, large_weight_threshold=0
     )
     text: str = Compiler(options).compile(onnxscript.optimizer.optimize(model))
     # Private names, so that several controllers can be linked into one program.
     text = re.sub(r"^extern const .*\n", "", text, flags=re.MULTILINE)
-    return re.sub(r"^(const EMX_UNUSED|void network\()", r"static \1", text, flags=re.MULTILINE)
+    return re.sub("^const EMX_UNUSED", r"static \g<0>", text, flags=re.MULTILINE)
 
 
 def _verify(texts: dict[str, str], name: str) -> None:

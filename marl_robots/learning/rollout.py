@@ -137,6 +137,8 @@ class Collector:
             "memory": dict(self._memory),
             "ages": self._ages,
             "env_steps": self.env_steps,
+            # The env does not know which of its last messages were dropped.
+            **({} if self._drop is None else {"thinned": self._flat.clone()}),
         }
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
@@ -149,3 +151,4 @@ class Collector:
         else:
             self._ages = stored["ages"].to(self._flat.device, copy=True)
             self._go_on_from(resumed, stored["memory"], stored["ages"] == 0)
+            self._flat.copy_(stored.get("thinned", resumed.flat))

@@ -15,6 +15,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from marl_robots.core.errors import UserError
 from marl_robots.runtime.measurements import Measurements
+from marl_robots.runtime.ros.bags import deserialised
 from marl_robots.runtime.ros.description import Description
 from marl_robots.runtime.ros.messages import TYPES, decoder, seconds
 from marl_robots.runtime.ros.settings import DESCRIPTION, STATUS, message_key
@@ -157,7 +158,12 @@ def _messages(reader: AnyReader, topics: Any) -> Iterator[tuple[str, str, float,
     if chosen := [each for each in reader.connections if each.topic in topics]:
         for connection, nanoseconds, data in reader.messages(chosen):
             kind = connection.msgtype
-            yield connection.topic, kind, 1e-9 * nanoseconds, reader.deserialize(data, kind)
+            yield (
+                connection.topic,
+                kind,
+                1e-9 * nanoseconds,
+                deserialised(reader.typestore, data, kind),
+            )
 
 
 def diagnose(bag: str | Path) -> list[Diagnosis]:

@@ -93,6 +93,9 @@ class Rehearsed:
         for name, each in team.items():
             said = [command.name for command in each.spec.outputs[len(each.commands) :]]
             commands[name] |= zip(said, each.message, strict=False)
+        # With the same data in the next step, one that could not start would never start.
+        for each in (each for each in moving if each.state == "waiting"):
+            each.stop(each.reason)
         for culprit in (each for each in moving if each.state == "stopped"):
             self.stops[f"{culprit.spec.name}: {culprit.reason}"] += 1
             for mate in (each for each in team.values() if each.spec.side == culprit.spec.side):

@@ -12,7 +12,7 @@ from marl_robots.runtime.roll_call import Status
 from marl_robots.runtime.ros import graph
 from marl_robots.runtime.ros.description import Description, Output
 from marl_robots.runtime.ros.messages import TEXT, TYPES, encode, read_commands
-from marl_robots.runtime.ros.settings import DESCRIPTION, ORDERS, STATUS, ros_name
+from marl_robots.runtime.ros.settings import DESCRIPTION, MESSAGE, ORDERS, STATUS, ros_name
 from marl_robots.runtime.senses import Values
 
 FRAME = "world"
@@ -50,6 +50,9 @@ class StandIn:
             member.listen(
                 output.topic, output.type, partial(self._obey, name, output), graph.SHARED
             )
+        if MESSAGE in about.topics:
+            # Only for the recording: messages go straight from robot to robot.
+            member.listen(about.topics[MESSAGE], TYPES["readings"], lambda _: None, graph.SHARED)
         for topic, sensor in about.inputs:
             if topic not in self._sensors:
                 message, send = member.speaker(topic, TYPES[sensor.kind], graph.SENT)

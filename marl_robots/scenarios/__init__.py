@@ -49,7 +49,7 @@ GAMES: dict[str, type[Scenario]] = {
     "coverage": Coverage,
     "pursuit": Pursuit,
     "errand": Errand,
-    "deception": Deception,
+    "decoy": Deception,
     "soccer": Soccer,
     "ring": Sumo,
     "race": RunToGoal,

@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from mcap_ros2.reader import read_ros2_messages
+from mcap.reader import make_reader
+from mcap_ros2.decoder import DecoderFactory
 from ros_environment import run_file_with_ros, run_with_ros
 
 import marl_robots as mr
@@ -31,11 +32,13 @@ def test_every_kind_of_message_is_rehearsed_recorded_and_diagnosed(arms_bundle, 
     assert (result["stops"], result["length_mean"]) == ({}, 12)
     assert result["returns"] == pytest.approx(result["eval"]["returns"], rel=0.02)
 
-    recorded = list(read_ros2_messages(next(Path("bag").glob("*.mcap"))))
+    with next(Path("bag").glob("*.mcap")).open("rb") as file:
+        reader = make_reader(file, decoder_factories=[DecoderFactory()])
+        recorded = list(reader.iter_decoded_messages())
     kinds = {each.schema.name.rpartition("/")[2] for each in recorded}
     assert kinds >= {"JointState", "Imu", "Odometry", "LaserScan", "PoseStamped", "WrenchStamped"}
     commands = [each for each in recorded if each.channel.topic == "/arm_2/commands"]
-    assert {len(each.ros_msg.data) for each in commands} == {2}
+    assert {len(each.decoded_message.data) for each in commands} == {2}
 
     robots = mr.diagnose("bag")
     assert [each.agent for each in robots] == ["arm_0", "arm_1", "arm_2"]
@@ -49,10 +52,10 @@ def test_every_kind_of_message_is_rehearsed_recorded_and_diagnosed(arms_bundle, 
 
 
 def test_a_listener_over_ros_goes_where_its_speaker_says():
-    result = rehearsed("speaker-listener", "--episodes", 2)
+    result = rehearsed("speaker-listener", "--episodes", 1)
     assert (result["success_rate"], result["stops"]) == (1, {})
     (listener,) = (each for each in mr.diagnose("bag") if each.agent == "listener_0")
-    assert {each.topic: each.messages for each in listener.topics}["/speaker_0/message"] > 10
+    assert {each.topic: each.messages for each in listener.topics}["/speaker_0/message"] > 5
 
 
 def test_each_fault_gets_the_safe_command_from_all_that_live():

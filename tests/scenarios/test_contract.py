@@ -39,6 +39,8 @@ PERTURBED |= {
 }
 CASES["perturbed cheetah"] = ("cheetah-2x3", {"perturbations": PERTURBED | {"damping": [0.5, 2]}})
 CASES["perturbed rovers"] = ("transport-push", {"perturbations": PERTURBED | {"weak_robot": 0.5}})
+RADIO = {"radio_loss": 0.3, "radio_delay": [0, 0.5], "radio_range": [1, 3]}
+CASES["perturbed radio"] = ("transport-guided", {"perturbations": RADIO})
 WORLDS, STEPS, EPISODE = 4, 24, 20
 
 

@@ -1,9 +1,22 @@
 """Recording to a rosbag2 folder with MCAP storage."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from marl_robots.core.errors import UserError
+
+SPARE_BYTES = (0, 4, 8, 12, 16)
+
+
+def deserialised(types: Any, data: bytes, kind: str) -> Any:
+    """Fast DDS ends a message that has empty arrays with spare bytes, which rosbags refuses."""
+    from rosbags.serde import SerdeError
+
+    for spare in SPARE_BYTES[:-1]:
+        with suppress(SerdeError):
+            return types.deserialize_cdr(data[: len(data) - spare], kind)
+    return types.deserialize_cdr(data[: -SPARE_BYTES[-1]], kind)
 
 
 class Bag:
@@ -24,7 +37,9 @@ class Bag:
         if topic not in self._connections:
             added = self._writer.add_connection(topic, kind, typestore=self._types)
             self._connections[topic] = added
-        self._writer.write(self._connections[topic], nanoseconds, serialised)
+        # rclpy leaves whatever was in memory in the padding, which must not reach the file.
+        clean = self._types.serialize_cdr(deserialised(self._types, serialised, kind), kind)
+        self._writer.write(self._connections[topic], nanoseconds, clean)
 
     def close(self) -> None:
         self._writer.close()
