@@ -46,7 +46,7 @@ def test_python_examples_run(code):
     Path("controllers").symlink_to(ROOT / "controllers")
     defined = {}
     exec(code.replace("minutes=1", "steps=1"), defined)
-    assert defined.keys() & {"step", "rewards", "commands", "run"}
+    assert defined.keys() & {"step", "rewards", "commands", "run", "driver"}
 
 
 @pytest.mark.parametrize("text", blocks("toml"))

@@ -113,12 +113,11 @@ class Simulation:
         self.place(worlds, *self.scenario.start_within(count, generator, self.breadth))
 
     def place(self, worlds: Tensor, qpos: Tensor, qvel: Tensor) -> None:
-        if self.perturbed is not None:
-            self.perturbed.prepare(worlds)
+        starting = None if self.perturbed is None else self.perturbed.prepare(worlds)
         self.physics.reset(worlds, qpos, qvel)
         self._fit()
-        if self.perturbed is not None:
-            self.perturbed.begin(worlds)
+        if self.perturbed is not None and starting is not None:
+            self.perturbed.begin(starting)
         if self._smoothness is not None:
             self._smoothness.restart(worlds)
         if self._radio is not None:

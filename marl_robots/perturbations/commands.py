@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from marl_robots.perturbations.delays import DelayLine
-from marl_robots.perturbations.draws import Draws, renew
+from marl_robots.perturbations.draws import Draws, Starting
 from marl_robots.perturbations.rig import Rig
 
 DELAYS = ("action_delay", "out_of_step")
@@ -28,15 +28,19 @@ class CommandPath:
         self._sent, self._reached = draws.keep("sent", width), draws.keep("reached", width)
         self._freezes_at = draws.keep("freezes at", width)
 
-    def begin(self, worlds: Tensor, victim: Tensor) -> None:
+    def begin(self, starting: Starting, victim: Tensor | None) -> None:
         """`victim` is (world, agent), and true for the one that any failure befalls."""
-        draws, rest = self._draws, self._rest.expand_as(self._sent)
-        late = draws["action_delay"] + draws["out_of_step"] * draws.uniform(self._agents)
-        self._line.begin(worlds, rest, late[:, self.agent_of])
-        renew(self._sent, rest, worlds)
-        renew(self._reached, rest, worlds)
-        moment = (1 + LATEST_FREEZE * draws.uniform(1)).floor() * self._period
-        renew(self._freezes_at, moment.where(victim[:, self.agent_of], torch.inf), worlds)
+        late, rest = starting["action_delay"], self._rest.unsqueeze(0)
+        if self._draws.has("out_of_step"):
+            late = (late + starting["out_of_step"] * starting.uniform(self._agents))[
+                :, self.agent_of
+            ]
+        self._line.begin(starting, rest, late)
+        starting.put(self._reached, rest)
+        if victim is not None:
+            moment = (1 + LATEST_FREEZE * starting.uniform(1)).floor() * self._period
+            starting.put(self._freezes_at, moment.where(victim[:, self.agent_of], torch.inf))
+            starting.put(self._sent, rest)
 
     def __call__(self, commands: Tensor, seconds: Tensor) -> Tensor:
         """`seconds` have passed in each world's episode."""

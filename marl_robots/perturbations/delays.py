@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from marl_robots.core.errors import UserError
-from marl_robots.perturbations.draws import Draws, renew
+from marl_robots.perturbations.draws import Draws, Starting
 
 MAX_STEPS = 200
 
@@ -23,11 +23,11 @@ class DelayLine:
         self._shares = draws.keep(f"{name} shares", depth, width)
         self._ages = torch.arange(depth).unsqueeze(1)
 
-    def begin(self, worlds: Tensor, first: Tensor, seconds: Tensor) -> None:
+    def begin(self, starting: Starting, first: Tensor, seconds: Tensor) -> None:
         """`first` stands for all that came before. Both it and `seconds` are (world, column)."""
-        renew(self._past, first.unsqueeze(1), worlds)
+        starting.put(self._past, first.unsqueeze(1))
         shares = (1 - (seconds.unsqueeze(1) / self._period - self._ages).abs()).clamp(min=0)
-        renew(self._shares, shares, worlds)
+        starting.put(self._shares, shares)
 
     def __call__(self, newest: Tensor) -> Tensor:
         self._past.copy_(torch.cat((newest.unsqueeze(1), self._past[:, :-1]), dim=1))

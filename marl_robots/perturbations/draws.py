@@ -1,10 +1,11 @@
 """The level of each perturbation in each world, and all else that is left to chance."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor
 
+from marl_robots.core.recording import can_read
 from marl_robots.core.seeds import generator_for
 from marl_robots.perturbations.catalogue import KINDS, TINY, Range
 from marl_robots.perturbations.conditions import Conditions
@@ -23,7 +24,7 @@ class Draws:
     """All that an episode must remember is in `kept`, and is changed in place."""
 
     def __init__(self, conditions: Conditions, worlds: int) -> None:
-        self.ranges, self.worlds, self._paired = conditions.ranges, worlds, conditions.paired
+        self.ranges, self.worlds, self.paired = conditions.ranges, worlds, conditions.paired
         self.generator = generator_for(0, "perturbations")
         self.kept: dict[str, Tensor] = {}
         self._column = {name: column for column, name in enumerate(self.ranges)}
@@ -53,22 +54,25 @@ class Draws:
 
     def __getitem__(self, name: str) -> Tensor:
         """Shape (world, 1)."""
+        return self.level_in(self.levels, name)
+
+    def level_in(self, levels: Tensor, name: str) -> Tensor:
         if name not in self._column:
-            return self.levels.new_full((1, 1), KINDS[name].nominal).expand(self.worlds, 1)
-        return self.levels.narrow(1, self._column[name], 1)
+            return levels.new_full((len(levels), 1), KINDS[name].nominal)
+        return levels.narrow(1, self._column[name], 1)
 
-    def uniform(self, *shape: int) -> Tensor:
-        return self._tiled(
-            torch.rand(self._paired or self.worlds, *shape, generator=self.generator)
-        )
+    def uniform(self, *shape: int, count: int | None = None) -> Tensor:
+        return self._drawn(torch.rand, shape, count)
 
-    def normal(self, *shape: int) -> Tensor:
-        return self._tiled(
-            torch.randn(self._paired or self.worlds, *shape, generator=self.generator)
-        )
+    def normal(self, *shape: int, count: int | None = None) -> Tensor:
+        return self._drawn(torch.randn, shape, count)
 
-    def _tiled(self, values: Tensor) -> Tensor:
-        if len(values) == self.worlds:
+    def _drawn(
+        self, draw: Callable[..., Tensor], shape: Sequence[int], count: int | None
+    ) -> Tensor:
+        rows = self.paired or (self.worlds if count is None else count)
+        values = draw(rows, *shape, generator=self.generator)
+        if not self.paired:
             return values
         return values.repeat(self.worlds // len(values), *[1] * (values.dim() - 1))
 
@@ -77,8 +81,9 @@ class Draws:
         for name, ends in ranges.items():
             self._ends[:, worlds, self._column[name]] = torch.tensor(ends).unsqueeze(1)
 
-    def redraw(self, worlds: Tensor) -> None:
-        (low, high), shares = self._ends, self.uniform(len(self.ranges))
+    def redraw(self, worlds: Tensor) -> "Starting":
+        starting = Starting(self, worlds)
+        (low, high), shares = map(starting.of, self._ends), starting.uniform(len(self.ranges))
         drawn = low.lerp(high, shares)
         if self.has("radio_range"):
             # Evenly in 1 / range, or nearly every draw would be too long to matter.
@@ -86,8 +91,10 @@ class Draws:
             column = self._column["radio_range"]
             drawn[:, column] = inverse.clamp(low, high)[:, column]
         if self._widening:
-            drawn = self._easiest.lerp(drawn, self.spread * self._perturbed.unsqueeze(1))
-        renew(self.levels, drawn, worlds)
+            drawn = self._easiest.lerp(drawn, self.spread * starting.of(self._perturbed)[:, None])
+        starting.put(self.levels, drawn)
+        starting.levels = drawn
+        return starting
 
     def follow(self, terms: Tensor, failed: Tensor | None = None) -> None:
         """Widen the ranges while the team copes, and narrow them while it does not."""
@@ -108,6 +115,30 @@ class Draws:
         return {name: (float(f"{low:.6g}"), float(f"{high:.6g}")) for name, low, high in pairs}
 
 
-def renew(kept: Tensor, values: Tensor, worlds: Tensor) -> None:
-    """In the masked worlds only."""
-    kept.copy_(values.where(worlds.view(-1, *[1] * (kept.dim() - 1)), kept))
+class Starting:
+    """The worlds that start an episode. Its tensors have a row for each, or where the mask cannot
+    be read or luck is paired, for every world."""
+
+    def __init__(self, draws: Draws, mask: Tensor) -> None:
+        self._draws, self.mask = draws, mask
+        self._rows = mask.nonzero()[:, 0] if can_read(mask) and not draws.paired else None
+        self._count = len(mask if self._rows is None else self._rows)
+        self.levels = self.of(draws.levels)
+
+    def of(self, values: Tensor) -> Tensor:
+        return values if self._rows is None else values.index_select(0, self._rows)
+
+    def put(self, kept: Tensor, values: Tensor) -> None:
+        if self._rows is None:
+            kept.copy_(values.where(self.mask.view(-1, *[1] * (kept.dim() - 1)), kept))
+        else:
+            kept.index_put_((self._rows,), values.to(kept.dtype))
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._draws.level_in(self.levels, name)
+
+    def uniform(self, *shape: int) -> Tensor:
+        return self._draws.uniform(*shape, count=self._count)
+
+    def normal(self, *shape: int) -> Tensor:
+        return self._draws.normal(*shape, count=self._count)

@@ -1,5 +1,6 @@
 """Perturbations of the bodies, the motors and the world. Each starts from the nominal model."""
 
+import functools
 import math
 import operator
 
@@ -9,8 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from marl_robots.core.physics import Physics
-from marl_robots.core.recording import can_read
-from marl_robots.perturbations.draws import Draws, renew
+from marl_robots.perturbations.draws import Draws, Starting
 from marl_robots.perturbations.rig import Rig
 
 PUSH_INTERVAL = 2.0
@@ -54,6 +54,7 @@ class Mechanics:
         self._robots, self._objects, self._servos = map(
             _tensor, (rig.robots, rig.objects, rig.servos)
         )
+        self._servos, self._one = self._servos * self._owners.amax(dim=0), _tensor(1.0)
         self._trunks = _tensor(np.isin(np.arange(model.nbody), rig.trunks))
         self._dofs = self._robots[model.dof_bodyid.tolist()]
         # A sliding object rubs through tendons from its own sites.
@@ -65,36 +66,34 @@ class Mechanics:
         self._shoves = _tensor(rig.shoves).flatten(0, 1).to(physics.qvel.dtype)
         self._bearings = draws.keep("bearings", 2, 2)
 
-    def _directions(self, count: int) -> Tensor:
-        """Level unit vectors, shape (world, count, 2). A planar robot only goes to and fro."""
-        turns = self._draws.uniform(count)
+    def _directions(self, turns: Tensor) -> Tensor:
+        """Level unit vectors, along a new last axis. A planar robot only goes to and fro."""
         angles = math.pi * (turns.round() if self._rig.is_planar else 2 * turns)
         return torch.stack((angles.cos(), angles.sin()), dim=2)
 
-    def begin(self, worlds: Tensor, vigour: Tensor) -> None:
-        renew(self._bearings, self._directions(2), worlds)
-        self.apply(worlds, vigour)
+    def begin(self, starting: Starting, vigour: Tensor) -> None:
+        starting.put(self._bearings, self._directions(starting.uniform(2)))
+        self.apply(starting, vigour)
 
-    def apply(self, worlds: Tensor, vigour: Tensor) -> None:
+    def apply(self, starting: Starting, vigour: Tensor) -> None:
         """`vigour` is (world, agent): a factor on the strength of each."""
-        rows = worlds.nonzero()[:, 0] if can_read(worlds) else slice(None)
-        for name, values in self._changed(rows, vigour[rows].double()).items():
-            self._live[name][rows] = values.to(self._live[name].dtype)
+        for name, values in self._changed(starting, starting.of(vigour).double()).items():
+            starting.put(self._live[name], values)
         if self._draws.has("centre_of_mass", *FIELDS["body_mass"]):
-            self._physics.recompute_constants(worlds)
+            self._physics.recompute_constants(starting.mask)
 
-    def _changed(self, rows: Tensor | slice, vigour: Tensor) -> dict[str, Tensor]:
-        def level(name: str) -> Tensor:
-            return self._draws[name][rows].double()
+    def _changed(self, starting: Starting, vigour: Tensor) -> dict[str, Tensor]:
+        level = functools.partial(self._draws.level_in, starting.levels.double())
 
         def scaled(name: str, where: Tensor) -> Tensor:
-            return 1 + (level(name) - 1) * where
+            return self._one.lerp(level(name), where)
 
-        downhill, shifted = self._bearings[rows].double().unbind(1)
+        bearings = torch.nn.functional.pad(starting.of(self._bearings).double(), (0, 1))
+        downhill, shifted = bearings.unbind(1)
         density = scaled("mass", self._robots) * scaled("object_mass", self._objects)
         vigour = (vigour * level("strength")).clamp(min=WEAKEST) - 1
         strength = (1 + vigour @ self._owners).clamp(min=WEAKEST).unsqueeze(2)
-        gains = strength * scaled("gains", self._servos * self._owners.amax(dim=0)).unsqueeze(2)
+        gains = strength * scaled("gains", self._servos).unsqueeze(2)
         changed = {}
         for name, nominal in self._nominal.items():
             match name:
@@ -103,7 +102,7 @@ class Mechanics:
                 case "body_inertia":
                     values = nominal * density.unsqueeze(2)
                 case "body_ipos":
-                    shift = torch.nn.functional.pad(level("centre_of_mass") * shifted, (0, 1))
+                    shift = level("centre_of_mass") * shifted
                     values = nominal + shift.unsqueeze(1) * self._trunks.unsqueeze(1)
                 case "geom_friction" | "pair_friction":
                     values = nominal * level("friction").unsqueeze(2)
@@ -115,9 +114,7 @@ class Mechanics:
                     values = nominal * scaled("damping", self._dofs)
                 case "opt.gravity":
                     angle = level("slope").deg2rad()
-                    values = nominal * angle.cos() - nominal[
-                        2
-                    ] * angle.sin() * torch.nn.functional.pad(downhill, (0, 1))
+                    values = nominal * angle.cos() - nominal[2] * angle.sin() * downhill
                 case "geom_solref":
                     values = self._softened(nominal, level("contact_softness"))
                 case "actuator_gainprm" | "actuator_biasprm":
@@ -145,5 +142,5 @@ class Mechanics:
         draws, robots = self._draws, len(self._rig.roots)
         if draws.has("pushes"):
             speeds = draws["pushes"] * (draws.uniform(robots) < self._rig.period / PUSH_INTERVAL)
-            kicks = (speeds.unsqueeze(2) * self._directions(robots)).flatten(1)
+            kicks = (speeds.unsqueeze(2) * self._directions(draws.uniform(robots))).flatten(1)
             self._physics.qvel.addmm_(kicks.to(self._shoves.dtype), self._shoves)

@@ -12,11 +12,13 @@ from marl_robots.core.specs import CONDITION, Channel
 from marl_robots.perturbations.catalogue import KINDS
 from marl_robots.perturbations.commands import CommandPath
 from marl_robots.perturbations.conditions import Conditions
-from marl_robots.perturbations.draws import Draws, renew
+from marl_robots.perturbations.draws import Draws, Starting
 from marl_robots.perturbations.mechanics import Mechanics
 from marl_robots.perturbations.readings import ReadingPath
 from marl_robots.perturbations.rig import Rig
 from marl_robots.scenarios.base import Scenario, Wiring
+
+FAILURES = [name for name, kind in KINDS.items() if kind.failure]
 
 
 class Perturbed:
@@ -35,7 +37,7 @@ class Perturbed:
         timestep = scenario.period / conditions.substeps(scenario)
         self._mechanics = Mechanics(rig, draws, physics, self._find_owners(), timestep)
         self._seconds, self._state = draws.keep("seconds", 1), draws.keep("state", len(spec.state))
-        self._vigour = draws.keep("vigour", len(spec.agents))
+        self._vigour = draws.keep("vigour", len(spec.agents)).fill_(1.0)
         is_tested = conditions.paired and spec.sides
         self._candidates = spec.sides[0].agents.stop if is_tested else len(spec.agents)
         """For a failure. A stress test is of a contest's first side."""
@@ -56,26 +58,27 @@ class Perturbed:
         moved = [controls(raised.where(self._commands.agent_of == i, low)) != idle for i in agents]
         return torch.stack(moved)[:, model.actuator_ctrladr.tolist()]
 
-    def prepare(self, worlds: Tensor) -> None:
+    def prepare(self, worlds: Tensor) -> Starting:
         """Before the masked worlds' physics is reset."""
-        draws = self.draws
-        draws.redraw(worlds)
-        lots = draws.uniform(self._vigour.shape[1])
-        lots[:, self._candidates :].fill_(-1.0)
-        victim = lots == lots.amax(dim=1, keepdim=True)
-        left = draws["weak_robot"].where(draws.uniform(1) >= draws["gone_robot"], -1.0)
-        renew(self._vigour, left.where(victim, 1.0), worlds)
+        starting, victim = self.draws.redraw(worlds), None
+        if self.draws.has(*FAILURES):
+            lots = starting.uniform(self._vigour.shape[1])
+            lots[:, self._candidates :].fill_(-1.0)
+            victim = lots == lots.amax(dim=1, keepdim=True)
+            left = starting["weak_robot"].where(starting.uniform(1) >= starting["gone_robot"], -1.0)
+            starting.put(self._vigour, left.where(victim, 1.0))
         self._seconds.masked_fill_(worlds.unsqueeze(1), 0.0)
-        self._mechanics.begin(worlds, self._vigour)
-        self._commands.begin(worlds, victim)
+        self._mechanics.begin(starting, self._vigour)
+        self._commands.begin(starting, victim)
+        return starting
 
-    def begin(self, worlds: Tensor) -> None:
+    def begin(self, starting: Starting) -> None:
         """After it. A robot that is gone has a negative vigour."""
         if self.draws.has("gone_robot"):
-            self._scenario.take_away(self._physics, self.gone & worlds.unsqueeze(1))
-        true = self._wiring.read(self._physics).float()
-        self._readings.begin(worlds, true[:, : self._inputs], self._seconds)
-        renew(self._state, true[:, self._inputs :], worlds)
+            self._scenario.take_away(self._physics, self.gone & starting.mask.unsqueeze(1))
+        true = starting.of(self._wiring.read(self._physics)).float()
+        self._readings.begin(starting, true[:, : self._inputs])
+        starting.put(self._state, true[:, self._inputs :])
 
     def before_step(self, commands: Tensor) -> Tensor:
         self._mechanics.push()
@@ -104,4 +107,5 @@ class Perturbed:
         for name, values in self.draws.kept.items():
             values.copy_(stored[name])
         restore_generator(self.draws.generator, stored["generator"])
-        self._mechanics.apply(torch.ones(self.draws.worlds, dtype=torch.bool), self._vigour)
+        everywhere = Starting(self.draws, torch.ones(self.draws.worlds, dtype=torch.bool))
+        self._mechanics.apply(everywhere, self._vigour)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from marl_robots.perturbations.catalogue import TYPICAL_ERRORS
 from marl_robots.perturbations.delays import DelayLine
-from marl_robots.perturbations.draws import Draws, renew
+from marl_robots.perturbations.draws import Draws, Starting
 from marl_robots.perturbations.rig import Rig
 
 DELAYS = ("sensor_delay", "radio_delay")
@@ -47,17 +47,17 @@ class ReadingPath:
         self.held = draws.keep("held", width)
         """What the actors are now given."""
 
-    def begin(self, worlds: Tensor, true: Tensor, seconds: Tensor) -> None:
+    def begin(self, starting: Starting, true: Tensor) -> None:
         draws, width = self._draws, true.shape[1]
         if draws.has(*DELAYS):
-            self._line.begin(
-                worlds, true, draws["sensor_delay"] + draws["radio_delay"] * self._radio
-            )
+            late = starting["sensor_delay"].addcmul(starting["radio_delay"], self._radio)
+            self._line.begin(starting, true, late)
         if draws.has("sensor_bias"):
-            renew(self._bias, draws["sensor_bias"] * draws.normal(width), worlds)
+            starting.put(self._bias, starting["sensor_bias"] * starting.normal(width))
         if draws.has("sensor_drift"):
-            renew(self._drift, draws["sensor_drift"] / DRIFT_SECONDS * draws.normal(width), worlds)
-        renew(self.held, self._measured(true, seconds), worlds)
+            drift = starting["sensor_drift"] / DRIFT_SECONDS * starting.normal(width)
+            starting.put(self._drift, drift)
+        starting.put(self.held, self._measured(true, starting.of(self._bias), starting))
 
     def advance(self, true: Tensor, seconds: Tensor) -> None:
         draws = self._draws
@@ -70,31 +70,35 @@ class ReadingPath:
                 late = late.where(steady, late / flags.clamp(min=0.5) * (flags >= 0.5))
                 late = late.round().where(self._is_flag, late)
             true = late
-        measured = self._measured(true, seconds)
+        offsets = (
+            self._bias.addcmul(self._drift, seconds) if draws.has("sensor_drift") else self._bias
+        )
+        measured = self._measured(true, offsets, draws)
         if draws.has(*GAPS):
-            samples = (seconds / self._period).round() * draws["sensor_rate"] + 1e-3
-            due = samples.floor() > (samples - draws["sensor_rate"]).floor()
-            fresh = (due & (draws.uniform(self._agents) >= draws["dropouts"]))[:, self._agent_of]
+            fresh = draws.uniform(self._agents) >= draws["dropouts"]
+            if draws.has("sensor_rate"):
+                samples = (seconds / self._period).round() * draws["sensor_rate"] + 1e-3
+                fresh &= samples.floor() > (samples - draws["sensor_rate"]).floor()
+            fresh = fresh.index_select(1, self._agent_of)
             if draws.has("radio_loss"):
                 lost = draws.uniform(self._agents) < draws["radio_loss"]
                 fresh &= ~(lost[:, self._agent_of] & self._radio)
             measured = measured.where(fresh, self.held)
         self.held.copy_(measured)
 
-    def _measured(self, values: Tensor, seconds: Tensor) -> Tensor:
+    def _measured(self, values: Tensor, errors: Tensor, luck: Draws | Starting) -> Tensor:
         draws = self._draws
         if draws.has("radio_range"):
-            beyond = values[:, self._x].hypot(values[:, self._y]) > draws["radio_range"]
+            beyond = values[:, self._x].hypot(values[:, self._y]) > luck["radio_range"]
             values = values.masked_fill(beyond & self._radio, 0.0)
         if not draws.has(*ERRORS):
             return values
-        errors = self._bias.addcmul(self._drift, seconds)
         if draws.has("sensor_noise"):
-            errors.addcmul_(draws["sensor_noise"], draws.normal(values.shape[1]))
+            errors = errors.addcmul(luck["sensor_noise"], luck.normal(values.shape[1]))
         if self._has_targets:
-            errors *= self._untracked | (values[:, self._flag] > 0)
+            errors = errors * (self._untracked | (values[:, self._flag] > 0))
         values = values.addcmul(errors, self._typical)
         if draws.has("quantisation"):
-            step = draws["quantisation"] * self._typical
+            step = luck["quantisation"] * self._typical
             values = ((values / step).round() * step).where(step > 0, values)
         return values

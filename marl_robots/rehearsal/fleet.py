@@ -31,12 +31,12 @@ def ros_arguments(safety: Safety) -> list[str]:
 
 
 class Fleet:
-    def __init__(self, bundle: Bundle, options: Sequence[str]) -> None:
+    def __init__(self, bundle: Bundle, options: Sequence[str], agents: Sequence[str]) -> None:
         self._command = [sys.executable, "-m", "marl_robots", "deploy", os.fspath(bundle.folder)]
         self._options = options
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._logs: dict[str, IO[bytes]] = {}
-        for agent in bundle.spec.agent_names:
+        for agent in agents:
             self.start(agent)
 
     def start(self, agent: str) -> None:

@@ -35,13 +35,18 @@ class Episode(NamedTuple):
 
 @contextmanager
 def staged(
-    bundle: Bundle, record: Path | None, options: Sequence[str] | None, ros: Sequence[str] = ()
+    bundle: Bundle, record: Path | None, options: Sequence[str] | None, agents: Sequence[str] = ()
 ) -> Iterator["Stage"]:
     """With `options`, it starts each robot's node with them. Without, the user runs the nodes."""
+    agents = agents or bundle.spec.agent_names
     with ExitStack() as stack:
-        member = stack.enter_context(joined(f"simulator_{os.getpid()}", "/", ros, record))
-        fleet = None if options is None else stack.enter_context(closing(Fleet(bundle, options)))
-        yield Stage(bundle, StandIn(member, bundle), fleet)
+        member = stack.enter_context(joined(f"simulator_{os.getpid()}", "/", (), record))
+        fleet = (
+            None
+            if options is None
+            else stack.enter_context(closing(Fleet(bundle, options, agents)))
+        )
+        yield Stage(bundle, StandIn(member, bundle, agents), fleet)
 
 
 class Stage:

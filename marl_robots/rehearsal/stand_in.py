@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -21,19 +21,19 @@ FRAME = "world"
 class StandIn:
     """It learns each robot's topics from the description that its node publishes."""
 
-    def __init__(self, member: graph.Member, bundle: Bundle) -> None:
+    def __init__(self, member: graph.Member, bundle: Bundle, agents: Sequence[str]) -> None:
         self.member, self._period = member, bundle.manifest["period_seconds"]
-        self.agents = bundle.spec.agent_names
+        self.agents = agents
         self.statuses: dict[str, Status] = {}
         self.descriptions: dict[str, Description] = {}
         self.received: dict[str, list[tuple[float, Values]]] = {name: [] for name in self.agents}
         """The commands of this period, and when each arrived."""
-        self.published_at = time.monotonic()
-        """When the last of this period's sensor messages was handed to ROS."""
+        self.published_at: dict[str, float] = {}
+        """When each topic's last message was handed to ROS."""
         self._held: dict[str, Values] = {name: {} for name in self.agents}
         self._sensors: dict[str, tuple[Any, Callable[[], None], list[tuple[str, Any]]]] = {}
         self._orders: dict[str, tuple[Any, Callable[[], None]]] = {}
-        self._due = self._began = self.published_at
+        self._due = self._began = time.monotonic()
         for name in self.agents:
             member.listen(f"/{ros_name(name)}/{DESCRIPTION}", TEXT, self._meet, graph.LATCHED)
 
@@ -80,7 +80,7 @@ class StandIn:
         self._held = {name: {} for name in self.agents}
 
     def publish(self, measured: Mapping[str, Values], silent: tuple[str, ...] = ()) -> None:
-        sends = []
+        sends = {}
         for topic, (message, send, readers) in self._sensors.items():
             # Robots that share a topic, such as the two halves of one body, each add their part.
             values = {name: x for agent, _ in readers for name, x in measured[agent].items()}
@@ -88,11 +88,11 @@ class StandIn:
             agent, sensor = readers[0]
             whole = replace(sensor, needs=needs)
             encode(whole, self.descriptions[agent].hardware, values, message)
-            sends += [] if topic in silent else [send]
+            sends |= {} if topic in silent else {topic: send}
         self.received = {name: [] for name in self.agents}
         self._began = time.monotonic()
-        for send in sends:
-            self.published_at = time.monotonic()
+        for topic, send in sends.items():
+            self.published_at[topic] = time.monotonic()
             send()
 
     def wait(self) -> dict[str, Values]:

@@ -77,7 +77,7 @@ class Whisper:
 )
 def test_a_team_learns_to_talk_and_is_lost_without_its_messages(algo, settings):
     learner = make_learner(algo, Whisper(64), learning_rate=0.01, **settings)
-    team = trained(learner, 12).team
+    team = trained(learner, 30 if algo == "maddpg" else 12).team
     assert score(team, Whisper, 200, 0).return_mean > -0.03
     for how in ("mute", "shuffle")[: 3 - team.rounds]:
         assert score(Garbled(team, how), Whisper, 200, 0).return_mean < -0.2

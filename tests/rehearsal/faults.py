@@ -36,7 +36,8 @@ def trial(stage, fault, sound, stop, timeout, rng):
     was_moving = stand_in.all_are("active")
     measured, silent, process = sound, (), stage.fleet.processes[victim]
     if fault == "silent sensor":
-        began, silent = stand_in.published_at, (f"/{victim}/joint_states",)
+        silent = (f"/{victim}/joint_states",)
+        began = stand_in.published_at[silent[0]]
     elif fault == "NaN":
         began = time.monotonic()
         measured = sound | {victim: sound[victim] | {rng.choice(list(sound[victim])): math.nan}}
