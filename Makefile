@@ -5,7 +5,7 @@ PEERS_INSTALLED := .venv-peers/.installed
 TEST_ROBOTS := .venv/robots/.installed
 TEST_ROS := .venv/ros/.installed
 
-.PHONY: install demo test lint bench bench-comparing bench-learning bench-teams bench-contests bench-robustness bench-runtime bench-sweeps bench-gpu
+.PHONY: install demo test lint bench bench-communication bench-comparing bench-learning bench-teams bench-contests bench-robustness bench-runtime bench-sweeps bench-gpu
 
 install: $(INSTALLED) $(TEST_ROBOTS) $(TEST_ROS)
 
@@ -38,7 +38,7 @@ demo: $(INSTALLED)
 	@echo "Or with no display: $(BIN)/marl-robots play $(DEMO) --video cheetah.mp4"
 
 test: lint $(TEST_ROBOTS) $(TEST_ROS)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -55,5 +55,5 @@ $(PEERS_INSTALLED): benchmarks/peers.txt constraints.txt
 bench: $(INSTALLED) $(PEERS_INSTALLED)
 	$(BIN)/python benchmarks/speed.py --peers .venv-peers/bin/python
 
-bench-comparing bench-learning bench-teams bench-contests bench-robustness bench-runtime bench-sweeps bench-gpu: $(INSTALLED)
+bench-communication bench-comparing bench-learning bench-teams bench-contests bench-robustness bench-runtime bench-sweeps bench-gpu: $(INSTALLED)
 	$(BIN)/python benchmarks/$(@:bench-%=%).py

@@ -15,6 +15,7 @@ TRANSPORT = [f"transport-{name}" for name in ("push", "door", "carry", "mixed")]
 PICTURES = {
     "teams.png": (3, [*TRANSPORT, "navigation", "predator-prey"]),
     "duels.png": (2, ["sumo", "run-to-goal", "you-shall-not-pass", "kick-and-defend"]),
+    "communication.png": (3, ["speaker-listener", "transport-guided", "deception"]),
 }
 
 
@@ -30,8 +31,9 @@ def frame(name):
 
 if __name__ == "__main__":
     for file, (columns, names) in PICTURES.items():
-        figure = Figure(figsize=(3.8 * columns, 5.3), dpi=100, layout="constrained")
-        for axes, name in zip(figure.subplots(2, columns).flat, names, strict=True):
+        rows = len(names) // columns
+        figure = Figure(figsize=(3.8 * columns, 2.65 * rows), dpi=100, layout="constrained")
+        for axes, name in zip(figure.subplots(rows, columns).flat, names, strict=True):
             axes.imshow(frame(name))
             axes.set_title(name)
             axes.axis("off")

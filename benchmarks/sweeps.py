@@ -14,9 +14,10 @@ from pathlib import Path
 import tomli_w
 from learning import cli
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from loopback import PREFIX as ISOLATED
+
 CORES = 2
-UNSHARE = ["unshare", "--net", *["--map-root-user"] * (os.getuid() != 0)]
-ISOLATED = [*UNSHARE, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 LOOP = """
 import sys, marl_robots as mr
 task, steps, runs, out = sys.argv[1:]

@@ -7,17 +7,24 @@ from pathlib import Path
 import pytest
 
 TESTS = Path(__file__).parent
-PREFIX = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+LOOPBACK = 'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up multicast on && exec "$@"'
+PREFIX = ["unshare", "--net", *["--map-root-user"] * (os.getuid() != 0), "sh", "-c", LOOPBACK, "sh"]
 
 
-def start_isolated(*command, cwd=None, **variables):
+def isolated(*command):
     try:
         subprocess.run([*PREFIX, "true"], check=True, capture_output=True)
     except (OSError, subprocess.CalledProcessError):
-        pytest.skip("This needs unshare, ip, and the right to make a network namespace.")
+        # CI must not pass without them.
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("This needs unshare, ip, and the right to make a network namespace.")
+    return [*PREFIX, *map(str, command)]
+
+
+def start_isolated(*command, cwd=None, **variables):
     paths = os.pathsep.join(map(str, (TESTS.parent, TESTS)))
     return subprocess.Popen(
-        [*PREFIX, *map(str, command)],
+        isolated(*command),
         cwd=cwd,
         env=os.environ | {"PYTHONPATH": paths, "OMP_NUM_THREADS": "1"} | variables,
         stdin=subprocess.DEVNULL,

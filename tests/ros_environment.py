@@ -6,20 +6,19 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from loopback import isolated
+
 ROOT = Path(__file__).parents[1]
 PYTHON = Path(sys.prefix) / "ros/bin/python"
 """`make install` gives it rclpy, NumPy and onnxruntime, and nothing else of ours."""
-ISOLATED = ["unshare", "--net", "--map-root-user", "sh", "-c"]
-LOOPBACK = 'ip link set lo up multicast on && exec "$@"'
 
 
 def run_with_ros(code, *arguments, **options):
     """`code` can import all that we can. The nodes that it starts see only the runtime's needs."""
     script = f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n{code}"
-    command = [*ISOLATED, LOOPBACK, "-", PYTHON, "-c", script, *map(str, arguments)]
-    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+    command = isolated(PYTHON, "-c", script, *arguments)
     logs = PYTHON.parents[1] / "log"
-    changes = {"PYTHONPATH": str(ROOT), "PATH": path, "ROS_LOG_DIR": str(logs)}
+    changes = {"PYTHONPATH": str(ROOT), "ROS_LOG_DIR": str(logs)}
     return subprocess.run(command, env=os.environ | changes, text=True, **options)
 
 

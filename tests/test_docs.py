@@ -17,7 +17,7 @@ from marl_robots.perturbations.catalogue import KINDS
 from marl_robots.perturbations.conditions import WHOLE_BATCH
 from marl_robots.scenarios import GAMES
 from marl_robots.scenarios.contest.base import Contest
-from marl_robots.scenarios.team.members import RobotKind, Tracking
+from marl_robots.scenarios.team.members import RadioSettings, RobotKind, Tracking
 from marl_robots.scenarios.team.scenario import TeamScenario
 from marl_robots.scenarios.team.things import Thing
 from marl_robots.selfplay.settings import SelfPlaySettings
@@ -67,10 +67,12 @@ def test_every_learner_setting_is_explained():
 
 
 def test_every_team_setting_is_explained():
-    pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("teams", "robots"))
+    pages = "".join(
+        (ROOT / f"docs/{name}.md").read_text() for name in ("teams", "robots", "communication")
+    )
     fields = {
         f.name
-        for kind in (TeamScenario, RobotKind, Thing, Tracking)
+        for kind in (TeamScenario, RobotKind, Thing, Tracking, RadioSettings)
         for f in dataclasses.fields(kind)
     }
     assert {name for name in fields if f"`{name}`" not in pages} == {"robots", "objects"}

@@ -1,12 +1,15 @@
 """The package works when it is installed, away from the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import numpy
+import onnxruntime
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -58,6 +61,14 @@ def test_the_wheel_holds_every_file_and_trains(source, tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         assert expected <= set(archive.namelist())
     assert_installs_and_trains(wheel, tmp_path / "site")
+
+    # A robot has the wheel, NumPy and onnxruntime, and nothing else.
+    for folder in (*Path(numpy.__file__).parents[1].glob("numpy*"), *onnxruntime.__path__):
+        (tmp_path / "site" / Path(folder).name).symlink_to(folder)
+    robot, alone = [sys.executable, "-S"], {"env": {"PYTHONPATH": str(tmp_path / "site")}}
+    example = re.search("```python\n(.*?)```", (ROOT / "docs/deploying.md").read_text(), re.S)[1]
+    assert run(*robot, "-c", example, **alone).strip()
+    assert "--agent" in run(*robot, "-m", "marl_robots", "deploy", "--help", **alone)
 
 
 def test_a_git_url_installs_and_trains(source, tmp_path):

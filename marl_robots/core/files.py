@@ -1,8 +1,11 @@
-"""Writes that either happen whole or not at all."""
+"""Writing files: whole or not at all, under safe names, and with users' text as text."""
 
+import csv
+import io
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -34,6 +37,21 @@ def require_unused(folder: Path, remedy: str) -> None:
     """Refuse a destination that already holds something."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} already exists, and is never overwritten. {remedy}")
+
+
+def as_csv(rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return f"{value:.10g}" if isinstance(value, float) else value
 
 
 def slug(name: str) -> str:

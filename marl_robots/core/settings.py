@@ -1,6 +1,7 @@
 """Checked construction of settings dataclasses from tables that users write."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -38,10 +39,15 @@ def parse(kind: type[T], table: Mapping[str, Any], section: str) -> T:
     return check(kind, dict(table), section)
 
 
+@functools.lru_cache(maxsize=256)
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
 def check(kind: Any, value: object, name: str) -> Any:
     """Return `value` as the type `kind`, or say what is wrong with the setting `name`."""
     try:
-        return TypeAdapter(kind).validate_python(value)
+        return _adapter(kind).validate_python(value)
     except ValidationError as invalid:
         problems = invalid.errors()
         first = problems[0]

@@ -96,8 +96,8 @@ def _launch(package: str, robots: list[str]) -> str:
     )
     for robot in robots:
         node = add(launch, "node", pkg=package, exec="controller", namespace=robot, output="screen")
-        node.set("if", f"$(eval \"'$(var robot)' in ('all', '{robot}')\")")
-        node.set("args", f"'{share}/bundle' --agent {robot}")
+        node.set("if", f"$(eval \"'$(var robot)' == 'all' or '$(var robot)' == '{robot}'\")")
+        node.set("args", f"{share}/bundle --agent {robot}")
         add(node, "param", {"from": f"{share}/config/{robot}.yaml"})
         add(node, "param", name="use_sim_time", value="$(var use_sim_time)")
     add(launch, "executable", {"if": "$(var record)"}, cmd="ros2 bag record --all --storage mcap")

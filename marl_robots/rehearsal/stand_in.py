@@ -80,7 +80,7 @@ class StandIn:
         self._held = {name: {} for name in self.agents}
 
     def publish(self, measured: Mapping[str, Values], silent: tuple[str, ...] = ()) -> None:
-        sends = {}
+        sends: dict[str, Callable[[], None]] = {}
         for topic, (message, send, readers) in self._sensors.items():
             # Robots that share a topic, such as the two halves of one body, each add their part.
             values = {name: x for agent, _ in readers for name, x in measured[agent].items()}

@@ -69,10 +69,10 @@ class SweepFolder:
             file.unlink(missing_ok=True)
             return
         file.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(file, _encoded("\n".join(failure)))
+        write_atomically(file, "\n".join(failure).encode(errors="backslashreplace"))
 
     def write_results(self, sweep: Sweep) -> None:
-        write_atomically(self.path / RESULTS, _encoded(sweep.table()))
+        write_atomically(self.path / RESULTS, sweep.table())
 
 
 @contextmanager
@@ -97,7 +97,3 @@ def _fingerprint(sweep: SweepFile, case: Case) -> str:
     search = sweep.search and dataclasses.asdict(sweep.search) | {"trials": None}
     text = json.dumps([tables, search], sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()
-
-
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")

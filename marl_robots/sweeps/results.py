@@ -1,8 +1,5 @@
 """What became of each run of a sweep."""
 
-import csv
-import io
-import json
 import math
 import statistics
 from collections import defaultdict
@@ -10,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from marl_robots.core.files import as_csv
 from marl_robots.sweeps.file import Settings
 
 Status = Literal["finished", "failed", "unfinished"]
@@ -91,12 +89,10 @@ class Sweep:
             "best": [asdict(each) for each in self.best],
         }
 
-    def table(self) -> str:
+    def table(self) -> bytes:
         """As CSV."""
-        text = io.StringIO()
         names = list(dict.fromkeys(name for each in self.runs for name in each.settings))
-        writer = csv.writer(text)
-        writer.writerow(("run", "task", "algo", "seed", *names, "status", *FIGURES, "error"))
+        rows: list[Any] = [("run", "task", "algo", "seed", *names, "status", *FIGURES, "error")]
         for each in self.runs:
             cells = (
                 *(each.run, each.task, each.algo, each.seed),
@@ -105,8 +101,8 @@ class Sweep:
                 *map(each.summary.get, FIGURES),
                 each.error,
             )
-            writer.writerow(map(_cell, cells))
-        return text.getvalue()
+            rows.append(cells)
+        return as_csv(rows)
 
 
 def score_of(runs: list[Outcome], metric: str) -> float | None:
@@ -115,11 +111,3 @@ def score_of(runs: list[Outcome], metric: str) -> float | None:
     if statuses == {"finished"}:
         return statistics.fmean(each.summary[metric] for each in runs)
     return math.nan if "failed" in statuses else None
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, list | tuple | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    # A spreadsheet would take such text for a formula.
-    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if is_formula else value

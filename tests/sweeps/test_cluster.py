@@ -6,19 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from loopback import isolated
 
 HERE = Path(__file__).parent
-UNSHARE = ["unshare", "--net", *["--map-root-user"] * (os.getuid() != 0)]
-ISOLATED = [*UNSHARE, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def test_a_sweep_on_two_nodes_outlives_one_of_them():
-    if subprocess.run([*ISOLATED, "true"]).returncode:
-        pytest.skip("This needs `ip`, and the right to make a network namespace.")
     paths = os.pathsep.join(map(str, (HERE.parents[1], HERE.parent, HERE)))
     env = {**os.environ, "PYTHONPATH": paths, "RAY_USAGE_STATS_ENABLED": "0"}
-    command = [*ISOLATED, sys.executable, HERE / "two_nodes.py"]
+    command = isolated(sys.executable, HERE / "two_nodes.py")
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     seen = json.loads(Path("seen.json").read_text())
