@@ -129,6 +129,7 @@ def exploiter_tables(team: TeamSource, task: TaskSource | None, algo: str | None
         old, new = (find_algorithm(each) for each in (tables.get("algo", algo), algo))
         same = old.families()[0] == new.families()[0]
         known = {each.name for each in dataclasses.fields(new.Settings if same else ActorSettings)}
+        known -= set() if new.relays else {"messages", "message_rounds"}
         # The two that a learner may insist on are left to its own defaults.
         known -= {"share_weights", "identities"} if old is not new else set()
         tables["learner"] = {name: x for name, x in tables["learner"].items() if name in known}

@@ -59,6 +59,8 @@ class Team:
                 "With another number of robots, each has other readings. To change the number, "
                 "train with a fixed number of slots."
             )
+        if len(spec.speakers) != len(self.spec.speakers):
+            raise UserError("Each speaker has its own slot, so their number cannot change.")
         if not self.interchangeable:
             raise UserError(
                 f"The team has {len(self.spec.agents)} robots, each with a controller of its own, "

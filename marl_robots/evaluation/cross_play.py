@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from marl_robots.core.errors import UserError
 from marl_robots.core.step import Policy
 from marl_robots.evaluation.episodes import Score
 
@@ -17,6 +18,10 @@ class Mixed:
 
     def __init__(self, first: Policy, second: Policy, agents: Collection[str]) -> None:
         first.spec.check_fits(second.spec)
+        if any(getattr(team, "rounds", 1) > 1 for team in (first, second)):
+            raise UserError(
+                "A team with rounds of messages within a step cannot be mixed. Train with 1."
+            )
         self.spec, self._teams = first.spec, (first, second)
         self._from_first = {
             group.name: torch.tensor([[agent.name in agents] for agent in group.agents])

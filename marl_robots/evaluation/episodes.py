@@ -65,8 +65,9 @@ def score(
     returns: list[float] = []
     total_length = diverged = 0
     successes = None
-    for done in range(0, episodes, MAX_WORLDS):
-        env = make_env(min(MAX_WORLDS, episodes - done), derive_seed(seed, f"evaluation {done}"))
+    # Even batches, so that none has a world that is alone.
+    for batch in torch.arange(episodes).tensor_split(-(-episodes // MAX_WORLDS)):
+        env = make_env(len(batch), derive_seed(seed, f"evaluation {int(batch[0])}"))
         playing = torch.ones(env.num_envs, dtype=torch.bool)
         earned = torch.zeros(env.num_envs, dtype=torch.float64)
         with closing(env), torch_threads(1):

@@ -67,6 +67,15 @@ class Mechanism:
                     home=float(self._home[joint.qposadr[0]]) if is_servo else 0.0,
                     max_rate=self._speeds.get(joint.name) if is_servo else None,
                 )
+            if kind == "position":
+                # On a tendon, as in many grippers. Nothing measures it, so it keeps its command.
+                data = mujoco.MjData(model)
+                data.qpos[:] = self._home
+                mujoco.mj_fwdPosition(model, data)
+                home = float(data.actuator_length[model.actuator_outadr[number]])
+                return Actuator(
+                    name, "position", command.unit, command.low, command.high, None, home=home
+                )
         low, high = command.low, command.high
         plain: ActuatorKind = "twist" if name.startswith("twist.") else "other"
         plain = "message" if command in self._said else plain

@@ -77,7 +77,10 @@ def describe(scenario: Scenario | None, agent: AgentSpec, ranges: Mapping[str, R
     tracked = tuple(f"{each.name}{'.' if each.slots is None else '['}" for each in trackers)
     needs: dict[tuple[SensorKind, str], list[str]] = defaultdict(list)
     clips, travel = {}, {}
-    for channel in (each for each in agent.sensed if not each.name.startswith(tracked)):
+    actuators = [mechanism.actuator(command) for command in agent.outputs]
+    # A servo's ramp starts where its joint is, even if the policy never looks.
+    servos = [Channel(f"{a.joint}.pos") for a in actuators if a.kind == "position" and a.joint]
+    for channel in (each for each in (*agent.sensed, *servos) if not each.name.startswith(tracked)):
         kind, subject, name = _source(channel, mechanism, team)
         needs[kind, subject] += ORIENTATION if name in UP and kind == "imu" else [name]
         if name != channel.name:
@@ -91,5 +94,4 @@ def describe(scenario: Scenario | None, agent: AgentSpec, ranges: Mapping[str, R
         parts = MOTION if is_moving else POSE
         needs["motion" if is_moving else "pose", body] = [f"{body}.{part}" for part in parts]
     sensors = [Sensor(*key, list(dict.fromkeys(names))) for key, names in needs.items()]
-    actuators = [mechanism.actuator(command) for command in agent.outputs]
     return Hardware(actuators, sensors, trackers, scan, clips, travel, ranges)

@@ -207,6 +207,7 @@ class ActorTeam(nn.Module):
         for name, actor in self.actors.items():
             self.add_module(name, actor)
         self.switchboard = Switchboard(spec, self.actors) if spec.speakers else None
+        self.method = settings.messages
         self.rounds = settings.message_rounds if spec.speakers else 1
         """Of messages in each step. The first is what the radio has delivered."""
 

@@ -35,9 +35,21 @@ class Instruments:
                 needs = [
                     n for sensor in self._bundle.robots[agent.name].sensors for n in sensor.needs
                 ]
+                columns |= {
+                    n: self._position(agent.name, n)[worlds] for n in needs if n not in columns
+                }
                 rows = torch.stack([columns[name] for name in needs], dim=1).tolist()
                 found[agent.name] = [dict(zip(needs, row, strict=True)) for row in rows]
         return [dict(zip(found, each, strict=True)) for each in zip(*found.values(), strict=True)]
+
+    def _position(self, agent: str, name: str) -> Tensor:
+        """Of a servo's joint that is not among the readings."""
+        assert isinstance(self._env, BatchedEnv)
+        simulation, joint = self._env.simulation, name.removesuffix(".pos")
+        whole = f"{agent}/{joint}" if isinstance(simulation.scenario, TeamScenario) else joint
+        return simulation.physics.qpos[
+            :, simulation.scenario.compiled.joint(whole).qposadr[0]
+        ].float()
 
     def _bodies(self, worlds: slice) -> dict[str, Tensor]:
         simulation = self._env.simulation if isinstance(self._env, BatchedEnv) else None

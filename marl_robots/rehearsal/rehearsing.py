@@ -29,6 +29,15 @@ if TYPE_CHECKING:
 
 Table = Mapping[str, Any] | None
 EPISODES, LIVE_EPISODES = 32, 4
+REACHING_OUT = (
+    *("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_SUPER_CLIENT", "CYCLONEDDS_URI"),
+    *(
+        "FASTRTPS_DEFAULT_PROFILES_FILE",
+        "FASTDDS_DEFAULT_PROFILES_FILE",
+        "FASTDDS_ENVIRONMENT_FILE",
+    ),
+)
+"""Settings with which DDS would find peers whatever the domain and the range."""
 
 
 @dataclass(frozen=True)
@@ -85,9 +94,10 @@ def rehearse(
         raise UserError(f"Over ROS 2, rehearse at most {MAX_WORLDS} episodes.")
     from marl_robots.rehearsal.live import staged
 
+    own_team = ("-p", f"team:=/rehearsal_{os.getpid()}")
     with (
         _apart_from_real_robots(),
-        staged(loaded, _path(record), ros_arguments(settings)) as stage,
+        staged(loaded, _path(record), [*ros_arguments(settings), *own_team]) as stage,
         _worlds(judge.task, episodes) as worlds,
     ):
         first = derive_seed(seed, "evaluation 0")
@@ -145,7 +155,9 @@ def _apart_from_real_robots() -> Iterator[None]:
     usual = int(os.environ.get("ROS_DOMAIN_ID") or 0)
     domain = 1 + (usual + os.getpid() % 99) % 100
     os.environ.update(ROS_DOMAIN_ID=str(domain), ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
-    os.environ.pop("ROS_STATIC_PEERS", None)
+    os.environ["SKIP_DEFAULT_XML_FILE"] = "1"
+    for name in REACHING_OUT:
+        os.environ.pop(name, None)
     try:
         yield
     finally:

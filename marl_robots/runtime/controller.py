@@ -71,15 +71,37 @@ class Controller:
         self._graph = self.bundle.graphs[agent]
         self._row = np.zeros((1, len(self.spec.inputs)), np.float32)
         self._memory = np.zeros((1, self._graph.memory_size), np.float32)
-        self._stepped_at = -math.inf
-        self.state: State = "disarmed"
-        self.reason = "not armed"
+        self._stepped_at = self._latest = -math.inf
+        self._state: State = "disarmed"
+        self._hindrance = "not armed"
+        # Apart from the state, so that a stop from a signal handler cannot be overwritten.
+        self._fault: str | None = None
         self.halt: Values = {}
         """The safe command, once it has been stopped on the move."""
 
+    @property
+    def state(self) -> State:
+        return self._state if self._fault is None else "stopped"
+
+    @property
+    def reason(self) -> str:
+        """Why it is not moving."""
+        return self._hindrance if self._fault is None else self._fault
+
+    def _now(self) -> float:
+        """If the clock has gone backwards, nothing that was heard has a known age."""
+        now, latest = self.clock(), self._latest
+        self._latest = now
+        if now < latest:
+            self._measurements.forget()
+            self._team.forget()
+            if self.state == "active":
+                self.stop("the clock went backwards")
+        return now
+
     def update(self, values: Mapping[str, float], stamp: float | None = None) -> None:
         """`stamp` is when they were measured, by the controller's clock: by default, now."""
-        now = self.clock()
+        now = self._now()
         try:
             self._measurements.update(values, stamp if stamp is not None and stamp < now else now)
         except Exception as error:
@@ -87,11 +109,11 @@ class Controller:
 
     def receive(self, sender: str, message: Sequence[float], stamp: float | None = None) -> None:
         """`stamp` is when it was sent. Without one, a late message is taken to be on time."""
-        now = self.clock()
+        now = self._now()
         self._inbox.put(sender, message, stamp if stamp is not None and stamp < now else now)
 
     def hear(self, status: Status) -> None:
-        self._team.hear(status, self.clock())
+        self._team.hear(status, self._now())
 
     @property
     def status(self) -> Status:
@@ -100,15 +122,15 @@ class Controller:
 
     def arm(self) -> None:
         if self.state == "disarmed":
-            self.state, self.reason = "waiting", "waiting for a step"
+            self._state, self._hindrance = "waiting", "waiting for a step"
 
     def stop(self, reason: str = "a stop was requested") -> None:
         """It stays stopped, with the first reason, until `reset`."""
         if self.state == "stopped":
             return
-        was_moving, self.state, self.reason = self.state == "active", "stopped", reason
-        if was_moving:
-            recent = self._measurements.believed(self.clock() - RECENT_PERIODS * self.period)
+        self._fault = reason
+        if self._state == "active":
+            recent = self._measurements.believed(self._now() - RECENT_PERIODS * self.period)
             self.halt = dict(zip(self.commands, self._governor.halt(recent), strict=True))
 
     def fail(self, error: BaseException) -> None:
@@ -117,19 +139,20 @@ class Controller:
     def reset(self) -> None:
         """From a stop back to disarmed. In any other state it does nothing."""
         if self.state == "stopped":
-            self.state, self.reason, self.halt = "disarmed", "not armed", {}
+            self._state, self._hindrance, self.halt = "disarmed", "not armed", {}
+            self._fault = None
 
     def obstacle(self) -> str:
         """What is wrong with its data, if anything."""
         try:
-            self._measurements.read(self.clock())
+            self._measurements.read(self._now())
         except MeasurementError as error:
             return str(error)
         return ""
 
     def watch(self) -> None:
         """Look for faults between two steps."""
-        now = self.clock()
+        now = self._now()
         if self.state == "active":
             try:
                 self._measurements.check(now)
@@ -139,13 +162,11 @@ class Controller:
                 self._check_turn(now)
         elif self.state in ("waiting", "ready"):
             obstacle = self.obstacle()
-            self.state = "waiting" if obstacle else "ready"
-            self.reason = obstacle or self._team.objection(now)
+            self._state = "waiting" if obstacle else "ready"
+            self._hindrance = obstacle or self._team.objection(now)
 
     def _check_turn(self, now: float) -> None:
-        if now < self._stepped_at:
-            self.stop("the clock went backwards")
-        elif now - self._stepped_at > self._longest_gap:
+        if now - self._stepped_at > self._longest_gap:
             self.stop(f"a deadline was missed: no step for {now - self._stepped_at:.3f} s")
         elif objection := self._team.objection(now):
             self.stop(objection)
@@ -169,21 +190,21 @@ class Controller:
         return dict(self.halt)
 
     def _begin(self) -> None:
-        self._stepped_at = self.clock()
+        self._stepped_at = self._now()
         self._governor.begin(self._measurements.believed(self._stepped_at - self.timeout))
         self._memory = np.zeros_like(self._memory)
         self._inbox.take(self._stepped_at)
-        self.state = "active"
+        self._state = "active"
 
     def _act(self) -> Values:
-        now = self.clock()
+        now = self._now()
         self._row[0] = (*self._measurements.read(now), *self._inbox.take(now))
         outputs, self._memory = self._graph(self._row, self._memory)
         wanted = outputs[0].tolist()
         if not math.isfinite(sum(wanted)):
             self.stop("the graph's commands were not finite")
         # Afterwards, so that a slow graph counts as a missed deadline too.
-        self._check_turn(self.clock())
+        self._check_turn(self._now())
         if self.state != "active":
             return dict(self.halt)
         self._stepped_at, count = now, len(self.commands)

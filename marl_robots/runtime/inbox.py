@@ -7,6 +7,8 @@ from marl_robots.core.errors import unknown_name
 from marl_robots.core.specs import AgentSpec
 
 MAX_WAITING = 8
+MAX_AGE = 200
+"""In steps. The simulator delays nothing for longer."""
 
 
 class Inbox:
@@ -24,7 +26,10 @@ class Inbox:
         """One that is garbled counts as lost."""
         if sender not in self._waiting:
             raise unknown_name("sender", sender, self._waiting)
-        numbers = [float(each) for each in values]
+        try:
+            numbers = [float(each) for each in values]
+        except (TypeError, ValueError):
+            return
         if len(numbers) == self._size and all(abs(each) <= 1 for each in numbers):
             self._waiting[sender].append((sent, numbers))
 
@@ -34,9 +39,8 @@ class Inbox:
         for waiting in self._waiting.values():
             if due := [each for each in waiting if each[0] <= latest]:
                 sent, values = max(due)
-                slots += [1 / max(round((now - sent) / self._period), 1), *values]
+                age = max(round((now - sent) / self._period), 1)
                 for each in due:
                     waiting.remove(each)
-            else:
-                slots += [0.0] * (1 + self._size)
+            slots += [1 / age, *values] if due and age <= MAX_AGE else [0.0] * (1 + self._size)
         return slots

@@ -20,14 +20,16 @@ def run(
 ) -> str:
     """Read, step and write once in each period until the controller stops, and return why it did.
 
-    The safe command is written on any fault, exception, SIGINT or SIGTERM. If `read` hangs, a
+    The safe command is written on any fault, exception, or signal to end. If `read` hangs, a
     watchdog writes it, from a thread of its own. An exception is then raised again.
     """
-    lock, over = threading.RLock(), threading.Event()
+    lock, over, is_ending = threading.RLock(), threading.Event(), False
 
     def interrupt(name: str) -> None:
-        if controller.state != "stopped":
-            controller.stop(f"{name} was received")
+        nonlocal is_ending
+        controller.stop(f"{name} was received")
+        if not is_ending:
+            is_ending = True
             raise _Signalled
 
     def guard() -> None:
@@ -56,6 +58,7 @@ def run(
             controller.fail(error)
             raise
         finally:
+            is_ending = True
             over.set()
             with lock:
                 if controller.halt:

@@ -37,6 +37,9 @@ class Measurements:
             if name in stamps:
                 kept[name], stamps[name] = float(value), stamp
 
+    def forget(self) -> None:
+        self._stamps = dict.fromkeys(self.needs, -math.inf)
+
     def check(self, now: float) -> None:
         values, stamps = self._values, self._stamps
         if now - min(self._pick(stamps), default=now) > self._timeout:

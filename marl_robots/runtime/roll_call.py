@@ -23,6 +23,9 @@ class RollCall:
             mates, (None, -math.inf)
         )
 
+    def forget(self) -> None:
+        self._heard = dict.fromkeys(self._heard, (None, -math.inf))
+
     def hear(self, status: Status, now: float) -> None:
         if status.agent in self._heard:
             self._heard[status.agent] = (status, now)

@@ -91,8 +91,8 @@ class Governor:
                     f"{each.high:g} {each.unit}. Change it."
                 )
             safe = safety.safe.get(each.name, each.safe)
-            if safe is not None and not each.low <= safe <= each.high:
-                raise UserError(f"Set safety.safe.{each.name} from {each.low:g} to {each.high:g}.")
+            if each.name in safety.safe and not low <= safety.safe[each.name] <= high:
+                raise UserError(f"Set safety.safe.{each.name} from {low:g} to {high:g}.")
             rate = min(each.max_rate or math.inf, safety.max_rates.get(each.name, math.inf))
             self._bounds.append((low, high, rate * period))
             self._safe.append(safe)
@@ -100,10 +100,10 @@ class Governor:
         self._steps = 0
 
     def begin(self, measured: Mapping[str, float]) -> None:
-        """A ramp starts from rest: no speed or effort, and each servo where its joint is."""
+        """A ramp starts from the safe command, and for a servo from where its joint is."""
         self._origin = self._last = [
-            measured.get(f"{each.joint}.pos", last) if each.safe is None else each.safe
-            for each, last in zip(self._actuators, self._last, strict=True)
+            measured.get(f"{each.joint}.pos", last) if each.safe is None or safe is None else safe
+            for each, safe, last in zip(self._actuators, self._safe, self._last, strict=True)
         ]
         self._steps = 0
 

@@ -10,13 +10,15 @@ from marl_robots.learning.optimiser import ClippedAdam
 
 WORLDS, STEPS, UPDATES, BATCH = 128, 200, 2000, 512
 NOISE, LEARNING_RATE = 0.15, 3e-3
+LOUDEST = 0.995
+"""Of a message's values, before they are taken back through tanh."""
 
 
 def take_over(team: ActorTeam, teacher: Policy, env: VecEnv) -> None:
     """Copy its weights. If it has none of the same shape, as a bundle has not, imitate it."""
     if isinstance(teacher, ActorTeam) and _shapes(teacher) == _shapes(team):
         team.load_state_dict(teacher.state_dict())
-    elif any(actor.TIED_SHARE for actor in team.actors.values()):
+    elif any(actor.SEARCHES for actor in team.actors.values()):
         raise UserError(
             "This learner's actor is a search, which cannot imitate. Start it from its own run."
         )
@@ -26,7 +28,14 @@ def take_over(team: ActorTeam, teacher: Policy, env: VecEnv) -> None:
 
 def _shapes(team: ActorTeam) -> list[object]:
     kinds = [type(actor) for actor in team.actors.values()]
-    return [kinds, {name: tensor.shape for name, tensor in team.state_dict().items()}]
+    # With another way of talking, the same weights would say and hear other things.
+    talk = team.method if team.spec.speakers else None
+    return [
+        kinds,
+        talk,
+        team.rounds,
+        {name: tensor.shape for name, tensor in team.state_dict().items()},
+    ]
 
 
 def _imitate(team: ActorTeam, teacher: Policy, env: VecEnv) -> None:
@@ -61,6 +70,9 @@ def _imitate(team: ActorTeam, teacher: Policy, env: VecEnv) -> None:
         actor.normaliser.update(readings)
         own, memories = team.initial_memory(WORLDS)[name], []
         actions = (targets - actor.centre) / actor.reach
+        if actor.voice is not None:
+            said = actions[..., -actor.voice.size :]
+            said.copy_(said.clamp(-LOUDEST, LOUDEST).atanh())
         steps = zip(readings.split(WORLDS, dim=1), actions.split(WORLDS, dim=1), fresh, strict=True)
         for each, action, ended in steps:
             memories.append(own)

@@ -118,6 +118,13 @@ class Plan:
             steps = budget.steps // (budget.processes or 1)
             learner |= {**settings.for_budget(steps, tables["learner"]), **tables["learner"]}
             settings = parse(algorithm.Settings, learner, "learner")
+        if settings.message_rounds > 1:
+            delay = task.conditions.ranges.get("radio_delay", (0, 0))[1]
+            if is_contest or (delay and task.source and delay >= task.scenario.period):
+                raise UserError(
+                    "Rounds within a step need a radio quicker than a step, and no contest. "
+                    "Set learner.message_rounds to 1."
+                )
         return Plan(task, algo, settings, budget, selfplay)
 
     @cached_property

@@ -86,6 +86,13 @@ def test_of_two_robots_on_one_bus_only_the_one_with_data_speaks():
     assert any("went stale" in each for each in seen["diagnostics"])
 
 
+def test_a_parameter_file_for_another_node_is_refused():
+    Path("limits.yaml").write_text("controller:\n  ros__parameters:\n    safety.ramp: 2.0\n")
+    command = ("deploy", "cheetah-2x3", "--agent", "agent_0", "--params", "limits.yaml")
+    done = run_with_ros(CLI, *command, capture_output=True, timeout=60)
+    assert (done.returncode, "/agent_0/controller" in done.stderr) == (2, True)
+
+
 @pytest.mark.parametrize("content", [None, b"", b"not a bag"])
 def test_what_is_no_bag_is_refused(content):
     if content is not None:

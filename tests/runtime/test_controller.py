@@ -1,9 +1,12 @@
+import itertools
 import math
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
-from arms import Clock, resting
+from arms import ARM, Clock, arms_env, resting
+from games import QUICK
 
 import marl_robots as mr
 from marl_robots.runtime import Controller, Safety
@@ -156,6 +159,51 @@ def test_an_old_stamp_is_stale_and_a_future_one_earns_no_time(bundle):
     controller.update(resting(controller), controller.clock.now + 60)
     controller.clock.now += 1
     assert "stale" in controller.obstacle()
+
+
+def test_data_from_before_the_clock_went_back_is_not_fresh(bundle):
+    controller = arm(bundle)
+    tick(controller)
+    controller.clock.now = 0
+    controller.arm()
+    assert (controller.step(), controller.state) == ({}, "waiting")
+
+
+def test_a_stop_that_interrupts_a_step_is_not_lost(bundle):
+    for moment in range(8):
+        controller, calls = arm(bundle), itertools.count()
+        controller.arm()
+
+        def clock(controller=controller, calls=calls, moment=moment):
+            if next(calls) == moment:
+                controller.stop()
+            return 100.0
+
+        controller.clock = clock
+        for _ in range(3):
+            sent = controller.step(resting(controller))
+        assert (controller.state, sent.get("twirl", 0)) == ("stopped", 0)
+
+
+def test_the_ramp_starts_from_the_users_safe_command(bundle):
+    controller = wishing(arm(bundle, safe={"twirl": 2.0}), 0.0, 0.0)
+    controller.arm()
+    assert tick(controller)["twirl"] == pytest.approx(1.8)
+
+
+def test_servos_that_the_policy_cannot_see_do_not_jump():
+    env = arms_env(".")
+    gripper = '<tendon><fixed name="grip"><joint joint="wrist" coef="1"/></fixed></tendon>'
+    gripper += '<actuator><position name="grip" tendon="grip" kp="1" ctrlrange="-2 2"/></actuator>'
+    Path("arm.xml").write_text(ARM.replace("</mujoco>", f"{gripper}</mujoco>"))
+    env["robots"]["arm"] |= {"encoders": False, "count": 1}
+    mr.export_team(mr.train("team", steps=1, **QUICK | {"env": env}), "bundle", trust=True)
+    controller = wishing(arm("bundle"), 1.0, 0.0, 1.4)
+    controller.arm()
+    sent = [tick(controller, {"shoulder.pos": -0.9}) for _ in range(12)]
+    controller.stop()
+    assert (sent[0]["reach"], controller.halt["grip"]) == pytest.approx((-0.8, 1.4))
+    assert mr.rehearse("bundle", 1, trust=True).stops == {}
 
 
 def test_a_body_that_may_vanish_is_out_of_sight_when_it_is_silent(bundle):

@@ -27,7 +27,7 @@ def drive(bundle, trouble, lateness=30.0):
     return lambda: run(controller, read, write), written
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGQUIT])
 def test_a_signal_ends_it_with_the_safe_command(arms_bundle, number):
     before = signal.getsignal(number)
     loop, written = drive(arms_bundle, lambda _: signal.raise_signal(number))
@@ -47,6 +47,15 @@ def test_the_watchdog_halts_a_robot_whose_driver_hangs(arms_bundle):
     loop, written = drive(arms_bundle, lambda halted: released.append(halted.wait(30)), 0.3)
     assert "deadline" in loop()
     assert (released, set(written[2:])) == ([True], {0})
+
+
+def test_a_signal_still_ends_a_loop_whose_driver_has_hung(arms_bundle):
+    def hang(halted):
+        halted.wait(30)
+        signal.raise_signal(signal.SIGTERM)
+        pytest.fail("The signal was swallowed.")
+
+    assert "deadline" in drive(arms_bundle, hang, 0.3)[0]()
 
 
 def steps_of(sensors, ticks=4000):

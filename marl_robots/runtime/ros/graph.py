@@ -1,8 +1,10 @@
 """Joining the ROS graph: one node, its topics, and a recording of all that it sends and hears."""
 
 import importlib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from marl_robots.runtime.ros.bags import Bag
 
 try:
     import rclpy
+    import yaml
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
     from rclpy.serialization import serialize_message
@@ -88,6 +91,24 @@ class Member:
                 self._bag.write(*entry)
 
 
+def _addressees(table: Any, path: str = "") -> Iterator[str]:
+    for key, inner in table.items() if isinstance(table, dict) else ():
+        if key == "ros__parameters":
+            yield path
+        else:
+            yield from _addressees(inner, f"{path}/{str(key).strip('/')}")
+
+
+def _require_addressed(file: Path, node: str) -> None:
+    """ROS passes over a file that is for another node, which would leave a robot without limits."""
+    patterns = (
+        re.escape(each).replace(r"/\*\*", "(/.+)?").replace(r"\*", "[^/]+")
+        for each in _addressees(yaml.safe_load(file.read_bytes()))
+    )
+    if not any(re.fullmatch(pattern, node) for pattern in patterns):
+        raise UserError(f"Nothing in {file} is for this node. Make its first key /** or {node}.")
+
+
 @contextmanager
 def joined(
     name: str, namespace: str, ros_arguments: Sequence[str], record: Path | None
@@ -107,6 +128,9 @@ def joined(
             automatically_declare_parameters_from_overrides=True,
         )
         stack.callback(node.destroy_node)
+        for option, file in pairwise(ros_arguments):
+            if option == "--params-file":
+                _require_addressed(Path(file), node.get_fully_qualified_name())
         member = Member(node, stack.enter_context(closing(Bag(record))) if record else None)
         stack.callback(member.flush)
         yield member

@@ -79,6 +79,8 @@ class Settings:
                     raise unknown_name("parameter under topics", rest, topics)
                 topics[rest] = _topic(name, value)
             elif section == "safety":
+                if setting in safety and not (command and isinstance(safety[setting], dict)):
+                    raise UserError(f"safety.{setting} is given in two forms. Leave one out.")
                 safety[setting] = safety.get(setting, {}) | {command: value} if command else value
             elif name in known:
                 plain[name] = _checked(name, value)
