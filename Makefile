@@ -37,8 +37,9 @@ demo: $(INSTALLED)
 	@echo "Watch it:           $(BIN)/marl-robots play $(DEMO)"
 	@echo "Or with no display: $(BIN)/marl-robots play $(DEMO) --video cheetah.mp4"
 
+# Threads that spin while they wait would starve the other test process.
 test: lint $(TEST_ROBOTS) $(TEST_ROS)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

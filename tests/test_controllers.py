@@ -1,5 +1,7 @@
 import re
+import zipfile
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -28,6 +30,10 @@ def test_the_folder_stays_under_10_mb():
 
 
 def test_no_outside_model_is_shipped():
-    assert {path.name for path in FOLDER.rglob("*.mjz")} <= {
-        f"robot-{name}.mjz" for name in ("rover", "tug", "predator", "prey")
-    }
+    for path in FOLDER.rglob("*.mjz"):
+        with zipfile.ZipFile(path) as archive:
+            assert archive.namelist() == ["model.xml"]
+            assert ElementTree.fromstring(archive.read("model.xml")).get("model") in (
+                "rover",
+                "tug",
+            )

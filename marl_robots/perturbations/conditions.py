@@ -14,7 +14,7 @@ from marl_robots.scenarios.base import MAX_FRAME_SKIP, Scenario
 
 INTEGRATORS = ("euler", "rk4", "implicit", "implicitfast")
 WHOLE_BATCH = ("timestep", "integrator")
-ROBUST_REACH = 1.5
+ROBUST_REACH = 1.25
 """Times the plausible bounds: a team does worst at the edge of what it has seen."""
 
 

@@ -12,7 +12,7 @@ from marl_robots.perturbations.conditions import Conditions
 
 # While the ranges widen, one world in so many stays nominal, to compare the others with.
 REFERENCE_INTERVAL = 8
-COPING_SHARE = 0.75
+COPING_SHARE = 0.7
 """Of the reference worlds' reward, which the others must earn for the ranges to widen."""
 SMOOTHING, WIDENING_RATE = 0.01, 1e-3
 """For each step."""

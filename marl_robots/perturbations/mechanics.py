@@ -54,7 +54,7 @@ class Mechanics:
         self._robots, self._objects, self._servos = map(
             _tensor, (rig.robots, rig.objects, rig.servos)
         )
-        self._servos, self._one = self._servos * self._owners.amax(dim=0), _tensor(1.0)
+        self._servos *= self._owners.amax(dim=0)
         self._trunks = _tensor(np.isin(np.arange(model.nbody), rig.trunks))
         self._dofs = self._robots[model.dof_bodyid.tolist()]
         # A sliding object rubs through tendons from its own sites.
@@ -86,7 +86,7 @@ class Mechanics:
         level = functools.partial(self._draws.level_in, starting.levels.double())
 
         def scaled(name: str, where: Tensor) -> Tensor:
-            return self._one.lerp(level(name), where)
+            return 1 + (level(name) - 1) * where
 
         bearings = torch.nn.functional.pad(starting.of(self._bearings).double(), (0, 1))
         downhill, shifted = bearings.unbind(1)

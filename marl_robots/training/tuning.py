@@ -48,8 +48,8 @@ CONTEST_TUNING: Tuning = {
     "off-policy": {"set_width": 0, "gamma": 0.98},
 }
 
-# From its last readings, an actor can tell a delay or a weak motor, and smooth out noise.
-ROBUST_TUNING: Tuning = {family: {"history": 2} for family in ("ppo", "off-policy")}
+# From its last readings and actions, an actor can tell a delay or a weak motor, and bridge a gap.
+ROBUST_TUNING: Tuning = {"ppo": {"history": 2, "action_history": 2}, "off-policy": {"history": 2}}
 
 # A team that starts out good needs no warm-up, and should not be shaken up.
 FINE_TUNING: Tuning = {

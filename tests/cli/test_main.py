@@ -71,7 +71,7 @@ def test_train_resume_eval_export_print_no_stray_notices():
         ("train cheetah-2x3 --out /dev/null/run", "cannot use /dev/null/run"),
         ("resume .", "not a run folder"),
         ("eval runs/none", "not a run folder"),
-        ("export nowhere --out x", "not a run folder"),
+        ("export nowhere --out x", "Unknown folder or shipped controller"),
     ],
 )
 def test_a_mistake_exits_2_with_one_message(command, message, capsys):

@@ -115,6 +115,10 @@ EXTREMES = {
     "max_gradient_norm": 1e-6,
     "sequence_length": 1,
     "saturation_penalty": 100.0,
+    "action_history": 2,
+    "messages": "dial",
+    "message_rounds": 3,
+    "message_dropout": 1.0,
     "warmup_steps": 0,
     "warmup_gamma": 0.0,
     "warmup_episode_steps": 1,
@@ -127,6 +131,7 @@ def test_every_learner_setting_changes_the_result(setting, monkeypatch):
     base = {"precision": "float32", "gru_size": 2, "warmup_steps": 1000, "learning_rate": 0.3}
     base["share_weights"] = setting == "identities"
     task = "navigation" if setting == "set_width" else "cheetah-2x3"
+    task = "speaker-listener" if setting.startswith("message") else task
     changed = {**base, setting: EXTREMES[setting]}
     plain, extreme = (weights_of(train(each, task)) for each in (base, changed))
     assert extreme.isfinite().all()

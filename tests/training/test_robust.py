@@ -37,13 +37,13 @@ def test_every_learner_trains_robustly_with_memory(algo):
 def test_critics_see_the_true_levels_and_actors_do_not(task, algo):
     plan = plan_of(task, algo, widening=False)
     trainee = Driver(plan, 0.0).trainee
-    learner = trainee._learner if plan.selfplay is None else trainee.leader.roles[0].learner
+    learner = trainee.crew.here[0].roles[0].learner if plan.selfplay else trainee._learner
     seen, memory = learner.env.reset(), learner.team.initial_memory(8)
     names = [channel.name for channel in seen.spec.channels[seen.spec.conditions]]
     assert names == list(plan.rehearsal.conditions.ranges)
     for inputs in learner.critic.inputs(seen, memory):
         mass = inputs[0, :, names.index("mass") - len(names)]
-        assert 0.85 <= mass.min() < mass.max() <= 1.2
+        assert 0.81 <= mass.min() < mass.max() <= 1.26
     assert trainee.spec.agents == plan.task.scenario.spec.agents
 
 
@@ -69,7 +69,7 @@ def test_a_robust_run_resumes_exactly_and_its_bundle_knows_its_ranges():
         "perturbations": {"mass": [1, 3]},
         "rewards": {"action_rate": -1},
     }
-    settings["learner"] = {**SMALL, "final_learning_rate_share": 1.0}
+    settings["learner"] = {**SMALL, "final_learning_rate_share": 1.0, "final_entropy_share": 1.0}
     whole = mr.train("cheetah-2x3", steps=4 * ITERATION, **settings)
     halves = mr.resume(
         mr.train("cheetah-2x3", steps=2 * ITERATION, **settings), steps=4 * ITERATION

@@ -41,17 +41,18 @@ def test_the_tutorial_takes_a_urdf_to_a_trained_team_in_under_60_lines(tutorial,
 def test_stored_code_runs_only_when_trusted(tutorial):
     Path("rules.py").write_text(Path("rules.py").read_text() + TRIPWIRE)
     run = mr.train("task.toml", steps=ITERATION, **QUICK)
+    mr.export_team(run, "bundle", trust=True)
     Path("ran").unlink()
     assert run.command("eval").endswith(" --trust")
-    mr.export_team(run, "bundle")
     assert json.loads(Path("bundle/manifest.json").read_text())["period_seconds"] == 0.2
     for team in (run, "bundle"):
         assert len(mr.load_team(team).spec.agents) == 2
         for command in (mr.evaluate, mr.play):
             with pytest.raises(mr.UserError, match=r"rules\.py.*--trust"):
                 command(team)
-    with pytest.raises(mr.UserError, match="--trust"):
-        mr.resume(run, steps=2 * ITERATION)
+    for command, given in ((mr.resume, {}), (mr.export_team, {"out": "other"})):
+        with pytest.raises(mr.UserError, match="--trust"):
+            command(run, **given)
     assert not Path("ran").exists()
     assert mr.resume(run, steps=2 * ITERATION, trust=True, progress=False).summary["finished"]
     assert Path("ran").exists()
