@@ -90,8 +90,8 @@ class Controller:
 
     def _now(self) -> float:
         """If the clock has gone backwards, nothing that was heard has a known age."""
-        now, latest = self.clock(), self._latest
-        self._latest = now
+        latest = self._latest
+        self._latest = now = self.clock()
         if now < latest:
             self._measurements.forget()
             self._team.forget()
@@ -126,10 +126,9 @@ class Controller:
 
     def stop(self, reason: str = "a stop was requested") -> None:
         """It stays stopped, with the first reason, until `reset`."""
-        if self.state == "stopped":
-            return
-        self._fault = reason
-        if self._state == "active":
+        if self._fault is None:
+            self._fault = reason
+        if self._state == "active" and not self.halt:
             recent = self._measurements.believed(self._now() - RECENT_PERIODS * self.period)
             self.halt = dict(zip(self.commands, self._governor.halt(recent), strict=True))
 

@@ -24,6 +24,7 @@ except ImportError as error:
         "version of Python that it was built for."
     ) from None
 
+ROS_OWN_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 SENSED = QoSProfile(depth=5, reliability=ReliabilityPolicy.BEST_EFFORT)
 """It matches any publisher. Several drivers may share a topic, so it keeps more than one."""
 SENT = QoSProfile(depth=1)
@@ -44,6 +45,15 @@ class Member:
         self._executor.add_node(node)
         self._unwritten: list[tuple[str, str, int, bytes]] = []
         self._heard: set[str] = set()
+
+    def parameters(self) -> dict[str, Any]:
+        """Those that the user has given, with arrays as lists."""
+        given = {name: each.value for name, each in self.node.get_parameters_by_prefix("").items()}
+        return {
+            name: value if isinstance(value, str | int | float) else list(value or ())
+            for name, value in given.items()
+            if not name.startswith(ROS_OWN_PARAMETERS)
+        }
 
     def now(self) -> float:
         return float(1e-9 * self._clock.now().nanoseconds)

@@ -32,21 +32,13 @@ PARTING_SECONDS = 0.2
 """For the last safe command to be delivered."""
 LEVELS = {"active": 0, "disarmed": 0, "stopped": 2}
 """Of a DiagnosticStatus. The other states are warnings."""
-ROS_OWN_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
 
 class ControllerNode:
     def __init__(self, member: graph.Member, bundle: Bundle, agent: str) -> None:
         self._member, node = member, member.node
         spec, hardware = bundle.agent(agent)
-        given = {
-            name: each.value
-            if isinstance(each.value, str | int | float)
-            else list(each.value or ())
-            for name, each in node.get_parameters_by_prefix("").items()
-            if not name.startswith(ROS_OWN_PARAMETERS)
-        }
-        settings = Settings.from_parameters(given, spec, hardware)
+        settings = Settings.from_parameters(member.parameters(), spec, hardware)
         side = [each.name for each in bundle.spec.agents if each.side == spec.side and each != spec]
         mates = () if settings.alone else settings.mates or side
         self.controller = controller = Controller(
@@ -93,7 +85,7 @@ class ControllerNode:
         send()
 
     def run(self) -> None:
-        """Until SIGINT, SIGTERM or an exception, each of which sends the safe command."""
+        """Until a signal or an exception, either of which sends the safe command."""
         signalled: list[str] = []
         with on_signals(signalled.append):
             try:
