@@ -1,7 +1,7 @@
 """A plain and a robust team, trained for the same time, under one suite. Use a quiet machine.
 
 The suite draws every perturbation but the robots' failures at once, within 1, 1.5 and 2 times the
-default bounds. `--robust` trains on only some of those kinds, and only out to 1.25 times.
+default bounds. `--robust` trains on only some of those kinds, and to 1.5 times at most.
 """
 
 import argparse

@@ -14,8 +14,9 @@ from marl_robots.scenarios.base import MAX_FRAME_SKIP, Scenario
 
 INTEGRATORS = ("euler", "rk4", "implicit", "implicitfast")
 WHOLE_BATCH = ("timestep", "integrator")
-ROBUST_REACH = 1.25
-"""Times the plausible bounds: a team does worst at the edge of what it has seen."""
+FIXED_REACH, WIDENING_REACH = 1.25, 1.5
+"""Times the plausible bounds: a team does worst at the edge of what it has seen. Ranges that widen
+can go further, as they stop where the team does not cope."""
 
 
 def parse_ranges(table: Mapping[str, Any], section: str) -> dict[str, Range]:
@@ -75,8 +76,9 @@ class Conditions:
 
     def robust(self, scenario: Scenario) -> "Conditions":
         """With a range for all that is trained on by default and not stated."""
+        reach = WIDENING_REACH if self.widening else FIXED_REACH
         usual = {
-            name: (kind.stretched(low, ROBUST_REACH), kind.stretched(high, ROBUST_REACH))
+            name: (kind.stretched(low, reach), kind.stretched(high, reach))
             for name, (low, high) in plausible_bounds(Rig(scenario)).items()
             if (kind := KINDS[name]).trained
         }

@@ -130,13 +130,14 @@ class Plan:
     @cached_property
     def rehearsal(self) -> Task:
         """The task under the perturbations of training."""
-        conditions, settings = self.task.conditions, self.train
-        if settings.robust:
-            conditions = conditions.robust(self.task.scenario)
+        settings = self.train
         # A contest's rewards cancel out, so they cannot show whether a team copes.
         usual = settings.robust and self.selfplay is None
         widening = usual if settings.widening is None else settings.widening
-        return replace(self.task, conditions=replace(conditions, widening=widening))
+        conditions = replace(self.task.conditions, widening=widening)
+        if settings.robust:
+            conditions = conditions.robust(self.task.scenario)
+        return replace(self.task, conditions=conditions)
 
     @cached_property
     def practice(self) -> Contest:
