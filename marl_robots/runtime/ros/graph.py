@@ -14,7 +14,7 @@ from marl_robots.runtime.ros.bags import Bag
 try:
     import rclpy
     import yaml
-    from rclpy.executors import SingleThreadedExecutor
+    from rclpy.experimental import EventsExecutor
     from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
     from rclpy.serialization import serialize_message
     from rclpy.signals import SignalHandlerOptions
@@ -41,7 +41,8 @@ class Member:
     def __init__(self, node: Any, bag: Bag | None) -> None:
         self.node, self._bag = node, bag
         self._clock = node.get_clock()
-        self._executor = SingleThreadedExecutor()
+        # The default executor rebuilds its wait set for every message, which doubles the delay.
+        self._executor = EventsExecutor()
         self._executor.add_node(node)
         self._unwritten: list[tuple[str, str, int, bytes]] = []
         self._heard: set[str] = set()
@@ -100,6 +101,10 @@ class Member:
             for entry in entries:
                 self._bag.write(*entry)
 
+    def close(self) -> None:
+        self._executor.shutdown()
+        self.flush()
+
 
 def _addressees(table: Any, path: str = "") -> Iterator[str]:
     for key, inner in table.items() if isinstance(table, dict) else ():
@@ -142,5 +147,5 @@ def joined(
             if option == "--params-file":
                 _require_addressed(Path(file), node.get_fully_qualified_name())
         member = Member(node, stack.enter_context(closing(Bag(record))) if record else None)
-        stack.callback(member.flush)
+        stack.callback(member.close)
         yield member
