@@ -36,7 +36,7 @@ def row(*cells):
 
 
 def spread(samples, unit):
-    return (f"{x / unit:.3g}" for x in np.quantile(samples, (0.5, 0.99, 1)))
+    return (f"{x / unit:.3g}" for x in np.quantile(samples, (0.5, 0.99, 1), method="higher"))
 
 
 def sound_values(controller):
@@ -60,7 +60,8 @@ def steps(arguments):
             if number == len(took) // 100:
                 before = psutil.Process().memory_info().rss
         assert controller.state == "active", controller.reason
-        row(team, *spread(took, 1e-6), (psutil.Process().memory_info().rss - before) // 1024)
+        growth = psutil.Process().memory_info().rss - before
+        row(team, *spread(took, 1e-6), growth // 1024)
 
 
 def latency(arguments):

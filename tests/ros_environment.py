@@ -19,6 +19,8 @@ def run_with_ros(code, *arguments, **options):
     command = isolated(PYTHON, "-c", script, *arguments)
     logs = PYTHON.parents[1] / "log"
     changes = {"PYTHONPATH": str(ROOT), "ROS_LOG_DIR": str(logs)}
+    # Namespaces still share /dev/shm, where Fast DDS names its ports by the domain.
+    changes["ROS_DOMAIN_ID"] = str(os.getpid() % 100)
     return subprocess.run(command, env=os.environ | changes, text=True, **options)
 
 

@@ -33,6 +33,8 @@ def trial(stage, fault, sound, stop, timeout, rng):
 
     while not all(log.values()):
         play(sound)
+    # A status follows its first command.
+    play(sound)
     was_moving = stand_in.all_are("active")
     measured, silent, process = sound, (), stage.fleet.processes[victim]
     if fault == "silent sensor":
