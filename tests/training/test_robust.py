@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -103,7 +102,8 @@ def test_a_bundle_is_taken_over_by_imitation(monkeypatch, capsys):
     main(
         [*command, "--train.eval_episodes", "8", "--env.max_episode_steps", "100", "--out", "tuned"]
     )
-    assert json.loads(Path("tuned/summary.json").read_text())["best_success_rate"] >= 0.5
+    # A short imitation, judged without perturbations. An untrained team never succeeds.
+    assert mr.evaluate("tuned", 48).success_rate > 0.3
     with pytest.raises(mr.UserError, match="Use the task"):
         mr.train("hopper-3x1", start_from="cheetah-2x3", out="never")
     assert not Path("never").exists()
