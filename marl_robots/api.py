@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from marl_robots.core.errors import UserError
+from marl_robots.core.files import optional_path
 from marl_robots.core.settings import Count, Positive, Seed, Whole, check
 from marl_robots.core.shipped import BASELINES
 from marl_robots.envs.batched import BatchedEnv
@@ -117,7 +118,7 @@ def train(
     tables = task_tables(task, changes | given(selfplay=selfplay, perturbations=perturbations))
     plan = Plan.from_tables(tables, task, fine_tuning=start_from is not None)
     teacher = None if start_from is None else policy_of(start_from, plan.task)
-    return start_run(plan, _path(out), began, progress, rival_of(plan), teacher, wandb)
+    return start_run(plan, optional_path(out), began, progress, rival_of(plan), teacher, wandb)
 
 
 def exploit(
@@ -149,7 +150,7 @@ def exploit(
     tables = override(exploiter_tables(team, task, algo), changes)
     require_contest(Task.from_tables(tables, task, trust), "exploit")
     plan = Plan.from_tables(tables, task, trust)
-    run = start_run(plan, _path(out), began, progress, rival_of(plan))
+    run = start_run(plan, optional_path(out), began, progress, rival_of(plan))
     frozen = team if team in BASELINES else run.path / OPPONENT
     return run, evaluate(run, matches, plan.train.seed, opponent=frozen, trust=trust or bool(task))
 
@@ -225,7 +226,7 @@ def tournament(
     """Play `matches` between every two teams, on the task of the first that has one."""
     if isinstance(teams, str | os.PathLike) or not 2 <= len(teams) <= MAX_ENTRANTS:
         raise UserError(f"A tournament takes from 2 to {MAX_ENTRANTS} teams. Give that many.")
-    if (drawn := _path(picture)) is not None and drawn.suffix.lower() != ".png":
+    if (drawn := optional_path(picture)) is not None and drawn.suffix.lower() != ".png":
         raise UserError(f"Cannot write {picture}. End the name with .png.")
     matches, seed = check(Count, matches, "matches"), check(Seed, seed, "seed")
     played, policies = line_up(teams, None, task, given(env=env), trust)
@@ -273,7 +274,3 @@ def play(
         show(policy, world, seconds)
     else:
         record(policy, world, Path(video).expanduser(), seconds or VIDEO_SECONDS, width)
-
-
-def _path(given: str | Path | None) -> Path | None:
-    return None if given is None else Path(given).expanduser()

@@ -33,6 +33,10 @@ def write_atomically(path: Path, content: bytes) -> None:
         file.write(content)
 
 
+def optional_path(given: str | Path | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()
+
+
 def require_unused(folder: Path, remedy: str) -> None:
     """Refuse a destination that already holds something."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

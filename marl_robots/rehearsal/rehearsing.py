@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from marl_robots.core.errors import UserError
+from marl_robots.core.files import optional_path
 from marl_robots.core.seeds import derive_seed
 from marl_robots.core.settings import Count, Seed, check
 from marl_robots.core.threads import torch_threads
@@ -97,7 +98,7 @@ def rehearse(
     own_team = ("-p", f"team:=/rehearsal_{os.getpid()}")
     with (
         _apart_from_real_robots(),
-        staged(loaded, _path(record), [*ros_arguments(settings), *own_team]) as stage,
+        staged(loaded, optional_path(record), [*ros_arguments(settings), *own_team]) as stage,
         _worlds(judge.task, episodes) as worlds,
     ):
         first = derive_seed(seed, "evaluation 0")
@@ -127,7 +128,7 @@ def simulate(
     played = Judge(loaded.folder, None, False, None, task, changes, trust).task
     _check(loaded, played, Safety())
     count, seed = check(Count | None, episodes, "episodes"), check(Seed, seed, "seed")
-    with staged(loaded, _path(record), None) as stage, _worlds(played, 1) as world:
+    with staged(loaded, optional_path(record), None) as stage, _worlds(played, 1) as world:
         for number in itertools.islice(itertools.count(), count):
             report(stage.play(world, derive_seed(seed, f"simulation {number}"), 0))
 
@@ -163,7 +164,3 @@ def _apart_from_real_robots() -> Iterator[None]:
     finally:
         os.environ.clear()
         os.environ.update(before)
-
-
-def _path(folder: str | Path | None) -> Path | None:
-    return None if folder is None else Path(folder).expanduser()
